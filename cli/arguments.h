@@ -20,6 +20,7 @@ struct Arguments {
   std::string waivers;
   std::string contract;
   std::string weights;
+  std::string wanted;
   bool strict = false;
   bool forward_only = false;
   Settings settings;

@@ -114,7 +114,7 @@ int fuzz_command(Arguments& arguments) {
   // The backends share the time.
   const auto available =
       std::count_if(all.begin(), all.end(), [](const Candidate& c) { return c.backend.unavailable.empty(); });
-  campaign.seconds /= static_cast<double>(std::max<Index>(available, 1));
+  campaign.backends = std::max<Index>(available, 1);
   catch_interrupts(arguments.settings);
   for (const Candidate& candidate : all) {
     fuzz_backend(candidate, arguments.settings, campaign, report);
@@ -134,6 +134,13 @@ Case case_of(const Arguments& arguments) {
   const std::string& file = arguments.files.at(0);
   Case subject = read_case(file, arguments.settings.memory_limit());
   if (!arguments.contract.empty()) subject.contract = parse_contract(arguments.contract).name;
+  if (!arguments.wanted.empty()) {
+    subject.wanted = split(arguments.wanted, ',');
+    naming("--wanted", [&] {
+      adopt_wanted(subject);
+      validate(subject);
+    });
+  }
   naming(file, [&] {
     contract_for(subject);
     check_experiment_name(subject.property);

@@ -63,6 +63,8 @@ struct Support {
   std::vector<std::string> withheld;  ///< Outputs and gradients that it never returns.
   Limits limits;
   bool projects = false;  ///< It always multiplies by an input weight, so more cases have one.
+  bool optional = false;           ///< The user did not name the type, so it may decline every case.
+  bool optional_backward = false;  ///< Nor did they declare backward, so it may return no gradient.
 };
 
 /// A kernel under test, with what it declares. It never falls back to another.

@@ -55,7 +55,8 @@ struct TensorJudgement {
   Verdict verdict = Verdict::inconclusive;
   Index elements = 0;
   Index outside = 0;          ///< Elements outside the worst-case bound.
-  double blind_share = 0;     ///< Of elements whose bound is too wide to tell anything.
+  double resolution = 0;      ///< The smallest relative error that would have shown. May be infinite.
+  bool all_zero = false;      ///< There was nothing to compute, so a pass shows little.
   Miss worst;                 ///< Meaningless if there are no elements.
   std::optional<Miss> first;  ///< The first element outside, in the order of computation.
   /// The largest distance from a more precise run of the whole layer, over the tensor's largest value. It
@@ -114,12 +115,12 @@ struct Outcome {
   std::string skipped;               ///< The reason, if the backend did not take the case.
   bool ordinary = false;             ///< The case is one of those that must nearly always be conclusive.
   std::vector<std::string> classes;  ///< What it covers, each as "family:member": "width:17", "layout:ties".
+  std::vector<std::string> essential;  ///< Those of essential_classes() that it is in.
   Judgement judgement;               ///< Of the case's own call.
   /// Each property that was put to the test, and whether it held. A bit-for-bit claim that the backend does
   /// not make is measured here, but gives no finding.
   std::map<std::string, bool> properties;
   std::vector<Finding> findings;
-  std::vector<std::string> rejected_by;  ///< Names of fixed_tolerances().
 
   bool failed() const;
 };

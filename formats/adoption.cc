@@ -156,26 +156,6 @@ class Measurer {
   Tensors& foreign_;
 };
 
-/// Without a list, all that the convention has of the default one.
-void adopt_wanted(Case& subject, const std::vector<Form>& forms) {
-  std::vector<std::string> natives;
-  for (const std::string& name : subject.wanted) {
-    for (const std::string& native : form_named(forms, name, true).natives) {
-      if (subject.allows(subject.layer->tensor(native)) && !contains(natives, native))
-        natives.push_back(native);
-    }
-  }
-  if (natives.empty()) {
-    natives = subject.default_wanted();
-    const auto lacking = [&](const std::string& native) {
-      return std::none_of(forms.begin(), forms.end(),
-                          [&](const Form& f) { return contains(f.natives, native); });
-    };
-    if (std::erase_if(natives, lacking) == 0) natives.clear();
-  }
-  subject.wanted = natives;
-}
-
 /// A result may be padded to another length than its case.
 Dialect as_padded(const Case& subject, const Sizes& sizes, const Form& form, const Tensor& tensor) {
   Dialect dialect = subject.dialect;
@@ -187,6 +167,18 @@ Dialect as_padded(const Case& subject, const Sizes& sizes, const Form& form, con
 }
 
 }  // namespace
+
+void adopt_wanted(Case& subject) {
+  const std::vector<Form> forms = forms_of(*subject.layer, subject.dialect);
+  std::vector<std::string> natives;
+  for (const std::string& name : subject.wanted) {
+    for (const std::string& native : form_named(forms, name, true).natives) {
+      if (subject.allows(subject.layer->tensor(native)) && !contains(natives, native))
+        natives.push_back(native);
+    }
+  }
+  subject.wanted = natives;
+}
 
 void adopt_foreign_inputs(Case& subject, Tensors foreign) {
   if (dialect_for(*subject.layer, subject.dialect) != subject.dialect || subject.dialect.native())
@@ -205,7 +197,7 @@ void adopt_foreign_inputs(Case& subject, Tensors foreign) {
     translator.to_native(form, tensor, subject.tensors);
   }
   add_biases(subject);
-  adopt_wanted(subject, forms);
+  adopt_wanted(subject);
 }
 
 std::vector<Result> native_results(const Case& subject, Tensors foreign) {

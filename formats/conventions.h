@@ -44,6 +44,8 @@ Tensors foreign_inputs(const Case& subject);
 /// A result of the case, in `subject.dialect`, without what the convention lacks. Padding holds zeros.
 Tensors foreign_result(const Case& subject, const Result& result);
 
+/// Puts `wanted` from the names of the case's dialect into ours. Throws Error on an unknown one.
+void adopt_wanted(Case& subject);
 /// Gives a case that has only its layer, type, attributes and dialect the tensors that a library has, under
 /// names in any letter case, and puts `wanted` into our names. Throws Error in the library's terms.
 void adopt_foreign_inputs(Case& subject, Tensors foreign);

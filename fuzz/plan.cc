@@ -122,6 +122,28 @@ class Planner {
     for (Wishes& wishes : size_sweep(layer_, quick_, random_)) add(std::move(wishes));
     add_wide_subsets();
     if (layer_.recurrent) add(experiment(layer_, "drift", random_));
+    return std::move(*this).essential();
+  }
+
+  std::vector<Recipe> essential() && {
+    Classes usual = {{"upstream", "all"}, {"wanted", "everything"}, {"accumulate", "false"}, {"width", "5"}};
+    for (const AttributeSpec& spec : layer_.attributes) usual[spec.name] = spec.choices[spec.fallback];
+    const auto add_with = [&](Classes classes, const std::string& presence, const Lengths& lengths) {
+      classes.merge(with_optional_inputs(usual, presence));
+      Wishes wishes{.classes = classes, .lengths = lengths, .alike_sides = true};
+      for (const char symbol : layer_.width_symbols().substr(1)) wishes.widths[symbol] = 3;
+      add(wishes);
+    };
+    add_with({}, "random", {2, 3, 1, 2});
+    // Tensors that exist only in some cases.
+    for (const TensorSpec& spec : layer_.tensors) {
+      if (spec.role != Role::input) continue;
+      if (spec.content == Content::projection) add_with({{spec.name, "permutation"}}, "random", {2, 2});
+      if (spec.name == layer_.stream_state) add_with({{spec.name, "random"}}, "random", {2, 2});
+      if (!spec.only_with.empty()) add_with({{spec.only_with, "true"}}, "random", {2, 2});
+    }
+    // For a kernel that declines optional inputs or ragged batches.
+    add_with({{"wanted", "default"}}, "absent", {3, 3});
     return std::move(plan_);
   }
 
@@ -279,6 +301,10 @@ class Planner {
 Case Recipe::draw() const {
   Random random(seed);
   return generate(*layer, dtype, wishes, random);
+}
+
+std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, std::uint64_t seed) {
+  return Planner(layer, dtype, seed, true).essential();
 }
 
 std::vector<Recipe> gate_plan(const Layer& layer, DType dtype, std::uint64_t seed, bool quick) {

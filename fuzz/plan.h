@@ -16,6 +16,10 @@ struct Recipe {
   Case draw() const;
 };
 
+/// A few small and plain cases, which together ask for every tensor of the layer on ordinary values, with
+/// several sequences of several steps. The first asks for most of them.
+std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, std::uint64_t seed);
+
 /// The cases of the gate for one layer and type, cheap ones first. They cover every class of families_of()
 /// and every experiment; `quick` only repeats them less.
 std::vector<Recipe> gate_plan(const Layer& layer, DType dtype, std::uint64_t seed, bool quick);

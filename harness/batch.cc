@@ -1,12 +1,12 @@
 #include "seqparity/harness/batch.h"
 
-#include <mutex>
 #include <thread>
 
 #include "seqparity/core/text.h"
 #include "seqparity/formats/rewording.h"
 #include "seqparity/fuzz/classes.h"
 #include "seqparity/oracle/judge.h"
+#include "seqparity/reports/essential_classes.h"
 
 namespace seqparity {
 namespace {
@@ -16,22 +16,8 @@ constexpr int kMostHangsInALayer = 3;
 
 }  // namespace
 
-RowKey row_key(const Backend& backend, const Case& subject) {
-  const Support* support = backend.support_for(*subject.layer, subject.dtype);
-  const bool declared = subject.contract.empty() && support != nullptr;
-  return {backend.name, subject.layer, subject.dtype, declared ? support->contract : subject.contract};
-}
-
-std::vector<Support> supports_in_scope(const Backend& backend, const Settings& settings) {
-  std::vector<Support> supports = backend.supports;
-  std::erase_if(supports, [&](const Support& support) {
-    return !settings.layers.empty() && !contains(settings.layers, support.layer);
-  });
-  return supports;
-}
-
 Batch::Batch(const Candidate& candidate, const Settings& settings, Report& report)
-    : candidate_(candidate), settings_(settings), report_(report), investigator_(candidate, settings) {
+    : candidate_(candidate), settings_(settings), report_(report), investigator_(candidate, settings, report.waivers) {
   // About what the widest drawn case takes in its worker.
   constexpr double kMostBytes = 300e6;
   settings.require_memory(std::max(kMostBytes, settings.weights ? judging_memory(*settings.weights) : 0));
@@ -53,16 +39,16 @@ Case Batch::draw(fuzz::Recipe recipe) const {
   return without_withheld(backend, std::move(subject));
 }
 
-Batch::Examined Batch::examine(Examiner& examiner, Case subject) {
+Batch::Examined Batch::examine(Examiner& examiner, Case subject, SecondOffers& offers) {
   Outcome outcome;
   if (hangs_.at(subject.layer) >= kMostHangsInALayer) {
     outcome.skipped = "the kernel has hung too often in this layer";
   } else {
     const Task task{
-        .measure = subject.data == "ordinary" && subject.property.empty() && !settings_.stop_at_first_failure,
-        .tolerances = settings_.tolerances && !all_tolerances_reject_};
+        .measure = subject.data == "ordinary" && subject.property.empty() && !settings_.stop_at_first_failure};
     Answer answer = examiner.ask(subject, task, timeout_for(subject, settings_));
     outcome = std::move(answer.outcome);
+    offers.note(subject, outcome);
     if (answer.related) {
       // If that case fails by itself, the experiment has nothing to do with it.
       answer.related->property.clear();
@@ -77,14 +63,32 @@ Batch::Examined Batch::examine(Examiner& examiner, Case subject) {
     ++hangs_.at(subject.layer);
   }
   outcome.classes = fuzz::classes_of(subject);
+  outcome.essential = essential_classes_of(subject);
   outcome.ordinary = fuzz::is_ordinary(subject) && outcome.judgement.worst().has_value();
   if (outcome.findings.empty()) subject.tensors = subject.initial = {};
   return {std::move(subject), std::move(outcome)};
 }
 
+std::vector<Batch::Examined> Batch::offer_again(Examiner& examiner, const SecondOffers& offers,
+                                                std::mutex& recording) {
+  std::vector<Examined> failed;
+  for (const SecondOffers::Offer& offer : offers.offers()) {
+    if (settings_.interrupted() || hangs_.at(offer.subject.layer) >= kMostHangsInALayer) continue;
+    SecondOffers unused;
+    Examined again = examine(examiner, offer.subject, unused);
+    if (again.outcome.failed()) {
+      failed.push_back(std::move(again));
+    } else if (const std::string difference = offer.difference(again.outcome); !difference.empty()) {
+      const std::lock_guard record_lock(recording);
+      std::vector<std::string>& gaps = row_of(report_, row_key(candidate_.backend, offer.subject)).evidence->gaps;
+      if (gaps.empty()) gaps.push_back(difference);
+    }
+  }
+  return failed;
+}
+
 bool Batch::record(Examined& examined) {
   auto& [subject, outcome] = examined;
-  if (outcome.rejected_by.size() == fixed_tolerances().size()) all_tolerances_reject_ = true;
   investigator_.investigate(subject, outcome);
   for (Finding& finding : outcome.findings) {
     if (finding.case_summary.empty()) finding.case_summary = fuzz::summary_of(subject);
@@ -105,25 +109,34 @@ void Batch::run(const std::function<Maker()>& next, Index total,
   bool record_more = true;
   std::exception_ptr error;
 
+  const auto take = [&](Examined& examined) {
+    record_more = record(examined);
+    if (recorded) recorded(examined.outcome);
+  };
   const auto work = [&] {
     try {
       const std::unique_ptr<Examiner> examiner = candidate_.examiner();
+      SecondOffers offers;
       while (draw_more && !settings_.interrupted()) {
         std::unique_lock draw_lock(drawing);
         const Maker make = next();
-        if (!make) return;
+        if (!make) break;
         const Index index = drawn++;
         draw_lock.unlock();
 
-        Examined examined = examine(*examiner, make());
+        Examined examined = examine(*examiner, make(), offers);
         if (settings_.stop_at_first_failure && examined.outcome.failed()) draw_more = false;
         const std::lock_guard record_lock(recording);
         waiting.emplace(index, std::move(examined));
         for (; record_more && waiting.contains(done); waiting.erase(done++)) {
-          record_more = record(waiting.at(done));
-          if (recorded) recorded(waiting.at(done).outcome);
+          take(waiting.at(done));
           if (settings_.progress) settings_.progress(candidate_.backend.name, done + 1, total);
         }
+      }
+      if (!draw_more) return;
+      for (Examined& failed : offer_again(*examiner, offers, recording)) {
+        const std::lock_guard record_lock(recording);
+        if (record_more) take(failed);
       }
     } catch (...) {
       const std::lock_guard record_lock(recording);

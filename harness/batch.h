@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 
 #include "seqparity/fuzz/plan.h"
 #include "seqparity/harness/investigation.h"
-#include "seqparity/reports/report.h"
+#include "seqparity/harness/rows.h"
+#include "seqparity/harness/second_offers.h"
 
 namespace seqparity {
 
@@ -31,7 +33,9 @@ class Batch {
     Outcome outcome;
   };
 
-  Examined examine(Examiner& examiner, Case subject);
+  Examined examine(Examiner& examiner, Case subject, SecondOffers& offers);
+  /// The cases that now fail. Any other change in the kernel's answers leaves its row undecided.
+  std::vector<Examined> offer_again(Examiner& examiner, const SecondOffers& offers, std::mutex& recording);
   /// False if the run must end here.
   bool record(Examined& examined);
 
@@ -40,12 +44,6 @@ class Batch {
   Report& report_;
   Investigator investigator_;
   std::map<const Layer*, std::atomic<int>> hangs_;
-  std::atomic<bool> all_tolerances_reject_ = false;  ///< Then there is no more to learn about them.
 };
-
-RowKey row_key(const Backend& backend, const Case& subject);
-
-/// The backend's supports that the settings select.
-std::vector<Support> supports_in_scope(const Backend& backend, const Settings& settings);
 
 }  // namespace seqparity

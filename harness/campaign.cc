@@ -3,7 +3,10 @@
 #include <chrono>
 
 #include "seqparity/core/text.h"
+#include "seqparity/formats/conventions.h"
+#include "seqparity/formats/files.h"
 #include "seqparity/fuzz/classes.h"
+#include "seqparity/golden/manifest.h"
 
 namespace seqparity {
 namespace {
@@ -33,11 +36,37 @@ class Steering {
   std::vector<std::string> uncovered_;
 };
 
+/// The options that decide a campaign's cases, but for those that the rest of its report shows.
+std::string describe(const Campaign& campaign, const Settings& settings, const Backend& backend) {
+  std::vector<std::string> parts;
+  if (campaign.cases > 0) parts.push_back(text(campaign.cases, " cases"));
+  if (campaign.seconds > 0) parts.push_back(text(campaign.seconds, " s"));
+  if (settings.threads > 0) parts.push_back(text(settings.threads, " threads"));
+  if (settings.weights) parts.push_back("weights " + golden::sha256(encode_case(*settings.weights)).substr(0, 12));
+  if (!backend.dialect.native())
+    parts.push_back(text(name_of(backend.dialect.convention), " ", name_of(backend.dialect.layout)));
+  return join(parts);
+}
+
+/// The layers and types take turns, so that the shortest run that can cover them all does.
+std::vector<fuzz::Recipe> essential_in_turns(const std::vector<Support>& supports, std::uint64_t seed) {
+  std::multimap<std::size_t, fuzz::Recipe> by_turn;
+  for (const Support& support : supports) {
+    std::size_t turn = 0;
+    for (fuzz::Recipe& recipe : fuzz::essential_plan(*support.layer, support.dtype, seed))
+      by_turn.emplace(turn++, std::move(recipe));
+  }
+  std::vector<fuzz::Recipe> recipes;
+  recipes.reserve(by_turn.size());
+  for (auto& [turn, recipe] : by_turn) recipes.push_back(std::move(recipe));
+  return recipes;
+}
+
 }  // namespace
 
 void fuzz_backend(const Candidate& candidate, const Settings& settings, const Campaign& campaign,
                   Report& report) {
-  add_backend(report, candidate.backend, {.layers = settings.layers, .require_passes = false});
+  start_coverage(report, candidate.backend, settings).campaign = describe(campaign, settings, candidate.backend);
   const std::vector<Support> supports = supports_in_scope(candidate.backend, settings);
   if (!candidate.backend.unavailable.empty() || supports.empty()) return;
   std::vector<Steering> steering;
@@ -48,13 +77,16 @@ void fuzz_backend(const Candidate& candidate, const Settings& settings, const Ca
   const Clock::time_point start = Clock::now();
   Batch batch(candidate, settings, report);
   Index number = campaign.shard - 1;
+  const std::vector<fuzz::Recipe> essential = essential_in_turns(supports, fuzz::derived_seed(settings.seed, static_cast<std::uint64_t>(number)));
   const auto next = [&]() -> Batch::Maker {
     const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
     if ((campaign.cases > 0 && number >= campaign.cases) ||
-        (campaign.seconds > 0 && elapsed >= campaign.seconds))
+        (campaign.seconds > 0 && elapsed * static_cast<double>(campaign.backends) >= campaign.seconds))
       return {};
     fuzz::Random random(fuzz::derived_seed(settings.seed, static_cast<std::uint64_t>(number)));
+    const Index turn = number / campaign.shards;
     number += campaign.shards;
+    if (turn < std::ssize(essential)) return [&batch, &recipe = essential[turn]] { return batch.draw(recipe); };
     const Index row = random.below(std::ssize(supports));
     const std::uint64_t seed = random.bits();
     const std::string aim = steering[row].aim(random);

@@ -47,7 +47,6 @@ void examine(Trial& trial, const Task& task) {
   const Experiment experiment = experiment_named(trial.subject.property);
   trial.start();
   if (task.measure) measure_end_to_end(trial.subject, trial.result, trial.outcome.judgement);
-  if (task.tolerances) trial.outcome.rejected_by = rejecting_tolerances(trial.subject, trial.result);
   if (experiment != nullptr && !trial.outcome.failed()) experiment(trial);
 }
 

@@ -15,7 +15,6 @@ struct Task {
 
   Kind kind = Kind::examine;
   bool measure = false;     ///< With examine: also the end-to-end error.
-  bool tolerances = false;  ///< With examine: also what fixed tolerances would say.
   std::string only;         ///< With explain: try just this explanation.
 };
 

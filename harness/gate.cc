@@ -56,7 +56,7 @@ std::vector<fuzz::Recipe> large_recipes(const Backend& backend, const Settings& 
 }
 
 void check(const Candidate& candidate, const Settings& settings, Report& report, bool named) {
-  add_backend(report, candidate.backend, {named, settings.layers});
+  start_coverage(report, candidate.backend, settings, named);
   if (!candidate.backend.unavailable.empty()) return;
   const std::vector<fuzz::Recipe> large = large_recipes(candidate.backend, settings);
   // No case is drawn outside a backend's limits, so each of them counts as one skip.

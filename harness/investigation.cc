@@ -8,6 +8,8 @@
 #include "seqparity/fuzz/classes.h"
 #include "seqparity/fuzz/shrink.h"
 #include "seqparity/harness/causes.h"
+#include "seqparity/harness/rows.h"
+#include "seqparity/harness/verdicts.h"
 
 namespace seqparity {
 namespace {
@@ -32,12 +34,20 @@ std::string file_word(std::string word) {
   return word.substr(word.size() - std::min<std::size_t>(word.size(), 60));
 }
 
-/// The same property, broken in the same way as far as the experiment itself can tell.
-const Finding* same_finding(const Outcome& outcome, const Finding& finding) {
+/// The same property, broken in the same tensor and in the same way, as far as the experiment itself can tell.
+std::optional<Finding> same_finding(const Outcome& outcome, const Finding& finding) {
   for (const Finding& other : outcome.findings) {
-    if (other.property == finding.property && other.explanation == finding.explanation) return &other;
+    if (other.property == finding.property && other.explanation == finding.explanation &&
+        other.tensor == finding.tensor)
+      return other;
   }
-  return nullptr;
+  // An outcome's findings name only the first tensor that is outside the bound.
+  for (const TensorJudgement& tensor : outcome.judgement.tensors) {
+    if (tensor.name == finding.tensor && tensor.verdict == Verdict::fail &&
+        finding.property == text(name_of(tensor.direction), "_bound"))
+      return finding_for(tensor, finding.property);
+  }
+  return std::nullopt;
 }
 
 std::string without_cause(const Finding& finding) {
@@ -67,8 +77,8 @@ void apply_cause(Outcome& outcome, const std::optional<Explanation>& cause) {
   }
 }
 
-Investigator::Investigator(const Candidate& candidate, const Settings& settings)
-    : candidate_(candidate), settings_(settings), examiner_(candidate.examiner()) {}
+Investigator::Investigator(const Candidate& candidate, const Settings& settings, const Waivers& waivers)
+    : candidate_(candidate), settings_(settings), waivers_(waivers), examiner_(candidate.examiner()) {}
 
 Outcome Investigator::examine(const Case& subject, double timeout_share) {
   // On a busy machine, a worker can wait this long for a core.
@@ -114,13 +124,19 @@ void Investigator::investigate(const Case& subject, Outcome& outcome) {
   Finding* lead = leading_finding(outcome);
   if (lead == nullptr) return;
   std::swap(*lead, outcome.findings.front());
-  const std::vector<Finding> unexplained = outcome.findings;
+  std::vector<Finding> unexplained = outcome.findings;
   if (outcome.failed()) explain(subject, unexplained.front(), outcome);
+  // A failure that a waived one hides needs a small case of its own.
+  for (const Finding& hidden : unsaid_findings(waivers_, row_key(candidate_.backend, subject), outcome)) {
+    if (hidden.severity != Severity::failure || waiver_for(subject, hidden) != nullptr) continue;
+    outcome.findings.push_back(hidden);
+    unexplained.emplace_back(hidden).explanation.clear();
+  }
 
   for (std::size_t i = 0; i < (settings_.stop_at_first_failure ? 1 : unexplained.size()); ++i) {
     Finding& finding = outcome.findings[i];
-    if (!records_[{subject.layer, subject.dtype, finding.property}].saved.insert(finding.explanation).second)
-      continue;
+    Record& record = records_[{subject.layer, subject.dtype, finding.property}];
+    if (!record.saved.emplace(finding.explanation, waiver_for(subject, finding)).second) continue;
     last_shrunk_ = ++shrinks_ <= kMostShrinks ? small_case(subject, unexplained[i], finding) : subject;
     save(*last_shrunk_, finding);
   }
@@ -137,45 +153,72 @@ std::optional<std::pair<Case, Finding>> Investigator::reproduced(const Case& sub
     variant.property = property;
     examiner_->restart();
     Outcome outcome = examine(variant);
-    if (const Finding* same = same_finding(outcome, finding)) return {{variant, *same}};
-    if (outcome.failed() && (!other || other->second.explanation.empty()))
+    if (const std::optional<Finding> same = same_finding(outcome, finding)) return {{variant, *same}};
+    if (outcome.failed() && waiver_for(variant, *leading_finding(outcome)) == nullptr && (!other || other->second.explanation.empty()))
       other = {variant, *leading_finding(outcome)};
   }
   return other;
 }
 
-std::pair<Case, Outcome> Investigator::shrunk(const Case& subject, const Finding& finding) {
+const Waiver* Investigator::waiver_for(const Case& subject, const Finding& finding) const {
+  return find_waiver(waivers_, candidate_.backend.name, *subject.layer, subject.dtype, finding);
+}
+
+/// Two faults can break one tensor. The small case must fit the finding's own cause if it has one, and no
+/// other that is known or waived.
+bool Investigator::has_same_cause(const Case& small, const Finding& finding) {
+  const auto fits = [&](const Explanation& cause) {
+    return still_fits(candidate_.backend, *examiner_, small, cause, settings_.timeout);
+  };
+  std::vector<Explanation> rivals;
+  for (const Explanation& cause : records_[{small.layer, small.dtype, finding.property}].causes) {
+    if (cause.words == finding.diagnosis && !fits(cause)) return false;
+    if (finding.explanation.empty()) rivals.push_back(cause);
+  }
+  for (const Waiver& waiver : waivers_) {
+    Finding as_waived = finding;
+    as_waived.explanation = waiver.explanation.value_or(finding.explanation);
+    if (as_waived.explanation != finding.explanation && waiver_for(small, as_waived) == &waiver)
+      rivals.push_back({as_waived.explanation});
+  }
+  return std::none_of(rivals.begin(), rivals.end(), fits);
+}
+
+std::pair<Case, Finding> Investigator::shrunk(const Case& subject, const Finding& unexplained,
+                                              const Finding& explained) {
   // Warnings are about a kind of data, and the large case takes a minute.
-  if (finding.property == "drift" || finding.property == "likely_bound" ||
+  if (unexplained.property == "drift" || unexplained.property == "likely_bound" ||
       subject.property == "large_indices")
-    return {subject, {.findings = {finding}}};
-  const bool hangs = finding.property == "no_hang";
-  const auto shrink = [&](bool fresh) {
+    return {subject, unexplained};
+  const bool hangs = unexplained.property == "no_hang";
+  const auto shrink = [&](bool fresh, bool by_cause) {
     const auto fails = [&](const Case& candidate) {
       if (settings_.interrupted()) return false;
       if (fresh) examiner_->restart();
-      return same_finding(examine(candidate, hangs ? 1.0 / 32 : 1), finding) != nullptr;
+      return same_finding(examine(candidate, hangs ? 1.0 / 32 : 1), unexplained) &&
+             (!by_cause || has_same_cause(candidate, explained));
     };
     return fuzz::shrink(subject, fails, hangs ? 60 : 600);
   };
   // Keeping the worker is quicker, but the small case must not owe its failure to an earlier attempt.
   for (const bool fresh : {false, true}) {
-    if (!fresh && finding.property == "repeated_calls") continue;
-    Case small = shrink(fresh);
+    if (!fresh && unexplained.property == "repeated_calls") continue;
+    // Testing the cause at each attempt is slow, and seldom needed.
+    Case small = shrink(fresh, false);
+    if (!has_same_cause(small, explained)) small = shrink(fresh, true);
     examiner_->restart();
-    Outcome outcome = examine(small);
-    if (same_finding(outcome, finding) != nullptr) return {std::move(small), std::move(outcome)};
+    if (const std::optional<Finding> same = same_finding(examine(small), unexplained))
+      return {std::move(small), *same};
   }
-  return {subject, {.findings = {finding}}};
+  return {subject, unexplained};
 }
 
 Case Investigator::small_case(const Case& subject, const Finding& unexplained, Finding& finding) {
   const std::optional<std::pair<Case, Finding>> again = reproduced(subject, unexplained);
   if (!again) return subject;
-  auto [small, shown] = shrunk(again->first, again->second);
+  auto [small, same] = shrunk(again->first, again->second, finding);
 
   // The message must be about the case that replays. The heat map of the larger case shows more.
-  const Finding& same = *same_finding(shown, again->second);
   finding.direction = same.direction;
   finding.tensor = same.tensor;
   finding.message = same.message;

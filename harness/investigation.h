@@ -6,6 +6,7 @@
 #include "seqparity/harness/examiner.h"
 #include "seqparity/harness/settings.h"
 #include "seqparity/oracle/diagnosis.h"
+#include "seqparity/reports/waivers.h"
 
 namespace seqparity {
 
@@ -13,7 +14,8 @@ namespace seqparity {
 /// with a cause that it has met before only get that cause's name, so that they group together.
 class Investigator {
  public:
-  Investigator(const Candidate& candidate, const Settings& settings);
+  /// The waivers must outlive it. A small case never shows a waived fault in place of another.
+  Investigator(const Candidate& candidate, const Settings& settings, const Waivers& waivers);
 
   /// Fills in the findings' explanations and, for new ones, their small saved case and its replay command.
   void investigate(const Case& subject, Outcome& outcome);
@@ -27,7 +29,7 @@ class Investigator {
   /// What is known about one property in one layer and type.
   struct Record {
     std::vector<Explanation> causes;
-    std::set<std::string> saved;  ///< The explanations that have a small case.
+    std::set<std::pair<std::string, const Waiver*>> saved;  ///< The explanations that have a small case.
     int diagnoses = 0;
   };
 
@@ -35,12 +37,15 @@ class Investigator {
   std::optional<Explanation> cause_of(const Case& subject, const Finding& finding);
   void explain(const Case& subject, const Finding& lead, Outcome& outcome);
   std::optional<std::pair<Case, Finding>> reproduced(const Case& subject, const Finding& finding);
-  std::pair<Case, Outcome> shrunk(const Case& subject, const Finding& finding);
+  const Waiver* waiver_for(const Case& subject, const Finding& finding) const;
+  bool has_same_cause(const Case& small, const Finding& finding);
+  std::pair<Case, Finding> shrunk(const Case& subject, const Finding& unexplained, const Finding& explained);
   Case small_case(const Case& subject, const Finding& unexplained, Finding& finding);
   void save(const Case& small, Finding& finding) const;
 
   const Candidate& candidate_;
   const Settings& settings_;
+  const Waivers& waivers_;
   std::unique_ptr<Examiner> examiner_;
   std::map<std::tuple<const Layer*, DType, std::string>, Record> records_;
   int shrinks_ = 0;

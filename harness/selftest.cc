@@ -5,9 +5,11 @@
 #include "seqparity/core/error.h"
 #include "seqparity/core/text.h"
 #include "seqparity/formats/files.h"
+#include "seqparity/fuzz/classes.h"
 #include "seqparity/fuzz/cut.h"
 #include "seqparity/fuzz/specimens/specimens.h"
 #include "seqparity/harness/gate.h"
+#include "seqparity/oracle/end_to_end.h"
 #include "seqparity/reports/status.h"
 
 namespace seqparity {
@@ -34,33 +36,46 @@ void note_small_case(const Candidate& candidate, const Settings& settings, const
   row.replay_reproduces = row.observed == Expectation::fail ? replayed.failed() : !replayed.findings.empty();
 }
 
+/// The fixed tolerances that reject a kernel on any ordinary case of the gate. Any test notices a crash, a hang
+/// or an error, whatever its tolerance.
+std::vector<std::string> tolerances_against(const Candidate& candidate, const Batch& batch,
+                                            const std::vector<fuzz::Recipe>& recipes, const Settings& settings) {
+  std::vector<std::string> all;
+  for (const Tolerance& tolerance : fixed_tolerances()) all.push_back(tolerance.name);
+  std::vector<std::string> names;
+  const std::unique_ptr<Examiner> examiner = candidate.examiner();
+  for (const fuzz::Recipe& recipe : recipes) {
+    if (names.size() == all.size() || settings.interrupted()) break;
+    const Case subject = batch.draw(recipe);
+    if (!fuzz::is_ordinary(subject)) continue;
+    const Answer answer = examiner->ask(subject, {.kind = Task::Kind::run}, settings.timeout);
+    add_new(names, answer.outcome.failed() && answer.result.empty() ? all : rejecting_tolerances(subject, answer.result));
+  }
+  return names;
+}
+
 SelftestRow try_out(const Specimen& specimen, const std::filesystem::path& program,
                     const Settings& settings) {
   SelftestRow row{
       .kernel = specimen.backend.name, .kind = specimen.kind, .expected = expectation_of(specimen)};
   const Candidate candidate{specimen.backend, program};
   Report report = start_report("check", settings.seed);
-  add_backend(report, candidate.backend);
+  start_coverage(report, candidate.backend, settings);
   Batch batch(candidate, settings, report);
 
   std::optional<Finding> lead;
   std::optional<Case> small;
   const auto recorded = [&](Outcome outcome) {
     ++row.cases;
-    for (const std::string& name : outcome.rejected_by) {
-      if (!contains(row.rejected_by, name)) row.rejected_by.push_back(name);
-    }
     const Finding* finding = leading_finding(outcome);
     if (finding == nullptr || (lead && lead->severity >= finding->severity)) return;
     lead = *finding;
     small = batch.investigator().last_shrunk();
-    // Any test notices a crash, a hang or an error, whatever its tolerance.
-    if (!lead->property.starts_with("no_")) return;
-    row.rejected_by.clear();
-    for (const Tolerance& tolerance : fixed_tolerances()) row.rejected_by.push_back(tolerance.name);
   };
   const auto failed = [&] { return lead && lead->severity == Severity::failure; };
-  check(batch, gate_recipes(candidate.backend, settings), recorded);
+  const std::vector<fuzz::Recipe> recipes = gate_recipes(candidate.backend, settings);
+  check(batch, recipes, recorded);
+  row.rejected_by = tolerances_against(candidate, batch, recipes, settings);
   for (const fuzz::Recipe& recipe : large_recipes(candidate.backend, settings)) {
     if (specimen.needs_large && !failed()) check(batch, {recipe}, recorded);
   }
@@ -108,7 +123,6 @@ void selftest(const std::filesystem::path& program, const Settings& settings,
   }
   Settings each = settings;
   each.stop_at_first_failure = true;
-  each.tolerances = true;
   for (const Specimen& specimen : specimens()) {
     if (!kernels.empty() && !contains(kernels, specimen.backend.name)) continue;
     if (specimen.needs_large && !settings.large) {

@@ -28,7 +28,6 @@ struct Settings {
   std::optional<Case> weights;
 
   bool stop_at_first_failure = false;
-  bool tolerances = false;  ///< Also note what fixed tolerances would say.
 
   /// Set from any thread or a signal handler, it ends the run early with what was found.
   const std::atomic<bool>* interrupt = nullptr;

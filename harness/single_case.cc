@@ -7,6 +7,7 @@
 #include "seqparity/harness/verdicts.h"
 #include "seqparity/oracle/end_to_end.h"
 #include "seqparity/oracle/judge.h"
+#include "seqparity/reports/evidence.h"
 
 namespace seqparity {
 namespace {
@@ -27,18 +28,23 @@ void record_case(Report& report, const RowKey& key, const Case& subject, const D
   record(report, key, outcome);
 }
 
-/// A direction needs a pass if the case asks for any element in it.
-void require_wanted_directions(Report& report, const RowKey& key, const Case& subject,
-                               const Judgement& judgement) {
-  if (judgement.forward) require_passes(report, key, Direction::forward);
-  const Sizes sizes = validate(subject);
-  bool backward = judgement.backward.has_value();
-  for (const std::string& name : subject.wanted_names()) {
-    const TensorSpec& spec = subject.layer->tensor(name);
-    backward =
-        backward || (spec.role == Role::gradient && element_count(subject.layer->shape_of(spec, sizes)) > 0);
-  }
-  if (backward) require_passes(report, key, Direction::backward);
+/// For a backend's outcome on a case of the user's, which must be decided.
+void record_decided(Report& report, const Backend& backend, const Case& subject, Outcome outcome) {
+  const RowKey key = row_key(backend, subject);
+  const Support* support = backend.support_for(*subject.layer, subject.dtype);
+  require_decided(start_row(report, key, backend.dialect, support), subject, outcome,
+                  contract_for(subject, key.contract).coarsest, support);
+  record_case(report, key, subject, backend.dialect, std::move(outcome));
+}
+
+/// A golden file's bounds are carried end to end. Where they are too wide, the kernel's own rows anchor them.
+Judgement judge_golden(const Backend& backend, const Golden& golden, const Case& asked, const Result& result) {
+  const Contract contract = contract_for(asked, row_key(backend, asked).contract);
+  Judgement judgement = golden::compare(golden, result, contract);
+  if (judgement.worst() == Verdict::inconclusive)
+    judgement = Standard{contract, backend.recomputes_forward, backend.as_given}.judge(asked, result);
+  std::erase_if(judgement.not_judged, [&](const std::string& name) { return !contains(asked.wanted_names(), name); });
+  return judgement;
 }
 
 }  // namespace
@@ -81,13 +87,18 @@ void judge_result(const Case& subject, Result result, bool forward_only, const s
   measure_end_to_end(asked, result, outcome.judgement);
 
   const RowKey key{source, subject.layer, subject.dtype, contract.name};
-  require_wanted_directions(report, key, asked, outcome.judgement);
+  Row& row = start_row(report, key, subject.dialect, nullptr);
+  // What the convention lacks is not missed.
+  std::erase_if(outcome.judgement.not_judged, [&names = row.evidence->names](const std::string& name) {
+    return !names.empty() && !names.contains(name);
+  });
+  require_decided(row, asked, outcome, contract.coarsest, nullptr);
   record_case(report, key, asked, subject.dialect, std::move(outcome));
 }
 
 std::optional<Result> run_case(const Candidate& candidate, const Case& subject, const Settings& settings,
                                Report& report) {
-  add_backend(report, candidate.backend, {.require_passes = false});
+  add_backend(report, candidate.backend);
   if (!candidate.backend.unavailable.empty()) return std::nullopt;
   // Running takes a few copies of each tensor, where judging takes a ball for each element.
   settings.require_memory(judging_memory(subject) * static_cast<double>(size_of(subject.dtype)) / 12);
@@ -100,21 +111,19 @@ std::optional<Result> run_case(const Candidate& candidate, const Case& subject, 
 }
 
 void replay(const Candidate& candidate, const Case& subject, const Settings& settings, Report& report) {
-  add_backend(report, candidate.backend, {.require_passes = false});
+  add_backend(report, candidate.backend);
   if (!candidate.backend.unavailable.empty()) return;
   settings.require_memory(judging_memory(subject));
   const Case asked = as_run(candidate, subject, settings);
   Outcome outcome = candidate.examiner()->ask(asked, {.measure = true}, timeout_for(asked, settings)).outcome;
-  Investigator(candidate, settings).diagnose(asked, outcome);
-  const RowKey key = row_key(candidate.backend, asked);
-  if (outcome.skipped.empty()) require_wanted_directions(report, key, asked, outcome.judgement);
-  record_case(report, key, asked, candidate.backend.dialect, std::move(outcome));
+  Investigator(candidate, settings, report.waivers).diagnose(asked, outcome);
+  record_decided(report, candidate.backend, asked, std::move(outcome));
 }
 
 void check_goldens(const Candidate& candidate, const std::vector<golden::File>& files,
                    const Settings& settings, Report& report) {
   const Backend& backend = candidate.backend;
-  add_backend(report, backend, {.layers = settings.layers});
+  add_backend(report, backend);
   if (!backend.unavailable.empty()) return;
   const std::unique_ptr<Examiner> examiner = candidate.examiner();
   for (const golden::File& file : files) {
@@ -123,6 +132,9 @@ void check_goldens(const Candidate& candidate, const std::vector<golden::File>& 
     if (support == nullptr || settings.interrupted() ||
         (!settings.layers.empty() && !contains(settings.layers, asked.layer)))
       continue;
+    Row& row = start_row(report, row_key(backend, asked), backend.dialect, support);
+    row.forward.required = true;
+    row.backward.required |= support->backward && asked.wants_backward();
     // An upstream gradient that the backend does not take leaves the outputs to compare.
     const auto is_given_upstream = [&](const std::string& name) {
       return name.starts_with("grad_") && asked.find(name) != nullptr;
@@ -133,8 +145,7 @@ void check_goldens(const Candidate& candidate, const std::vector<golden::File>& 
     Answer answer = examiner->ask(asked, {.kind = Task::Kind::run}, settings.timeout);
     Outcome& outcome = answer.outcome;
     if (!answer.result.empty()) {
-      outcome.judgement =
-          golden::compare(file.contents, answer.result, contract_for(asked, support->contract));
+      outcome.judgement = judge_golden(backend, file.contents, asked, answer.result);
       const TensorJudgement* failure = outcome.judgement.first_failure();
       outcome.properties["golden"] = failure == nullptr;
       if (failure != nullptr) outcome.findings.push_back(finding_for(*failure, "golden"));
@@ -143,7 +154,7 @@ void check_goldens(const Candidate& candidate, const std::vector<golden::File>& 
       finding.case_file = file.path.string();
       finding.replay = replay_command(file.path, backend);
     }
-    record_case(report, row_key(backend, asked), asked, backend.dialect, std::move(outcome));
+    record_decided(report, backend, asked, std::move(outcome));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "seqparity/core/error.h"
 #include "seqparity/core/text.h"
+#include "seqparity/oracle/resolution.h"
 
 namespace seqparity {
 namespace {
@@ -24,13 +25,13 @@ const std::vector<Contract>& standard_contracts() {
   // too, room to multiply two values.
   constexpr double kAct = 16 * 0x1p-24;
   static const std::vector<Contract> contracts = {
-      {"float32", DType::float32, 0x1p-24, 0x1p-24, 0, kAct, 0x1p-126, 0x1p127},
-      {"float64", DType::float64, 0x1p-53, 0x1p-53, 0, 16 * 0x1p-53, 0x1p-1022, 0x1p500},
-      {"tf32", DType::float32, 0x1p-23, 0x1p-24, 0x1p-10, kAct, 0x1p-126, 0x1p127},
-      {"float16", DType::float16, 0x1p-23, 0x1p-11, 0, kAct, 0x1p-25, 65504},
-      {"float16-eager", DType::float16, 0x1p-23, 0x1p-11, 0, kAct, 0x1p-25, 65504, false},
-      {"bfloat16", DType::bfloat16, 0x1p-23, 0x1p-8, 0, kAct, 0x1p-126, 0x1p127},
-      {"bfloat16-eager", DType::bfloat16, 0x1p-23, 0x1p-8, 0, kAct, 0x1p-126, 0x1p127, false},
+      {"float32", DType::float32, 0x1p-24, 0x1p-24, 0, kAct, 0x1p-126, 0x1p127, 1e-2},
+      {"float64", DType::float64, 0x1p-53, 0x1p-53, 0, 16 * 0x1p-53, 0x1p-1022, 0x1p500, 1e-8},
+      {"tf32", DType::float32, 0x1p-23, 0x1p-24, 0x1p-10, kAct, 0x1p-126, 0x1p127, 0.25},
+      {"float16", DType::float16, 0x1p-23, 0x1p-11, 0, kAct, 0x1p-25, 65504, 0.125},
+      {"float16-eager", DType::float16, 0x1p-23, 0x1p-11, 0, kAct, 0x1p-25, 65504, 0.25, false},
+      {"bfloat16", DType::bfloat16, 0x1p-23, 0x1p-8, 0, kAct, 0x1p-126, 0x1p127, 0.25},
+      {"bfloat16-eager", DType::bfloat16, 0x1p-23, 0x1p-8, 0, kAct, 0x1p-126, 0x1p127, 0.25, false},
   };
   return contracts;
 }
@@ -50,6 +51,7 @@ Contract parse_contract(std::string_view name) {
                      ":act=E, with the absolute error E of sigmoid and tanh between 0 and 1"));
   }
   contract.act = act;
+  contract.coarsest = std::clamp(1000 * act, contract.coarsest, oracle::kBlindResolution);
   contract.name += typed.substr(colon);
   return contract;
 }

@@ -18,11 +18,13 @@ struct Contract {
   double act = 0;      ///< Absolute error of sigmoid and tanh.
   double tiny = 0;     ///< What one underflow may lose.
   double huge = 0;     ///< From here on a value may overflow.
+  double coarsest = 0;  ///< The coarsest resolution that may pass.
   bool fused = true;   ///< A narrow type rounds whole tensors only, not every operation.
 
   bool narrow() const { return elem > acc; }
 };
 
+/// Each allows more rounding than those before it, but for float64.
 const std::vector<Contract>& standard_contracts();
 
 /// A standard contract's name, optionally with a stated activation error: "float32:act=3.3e-6". Throws Error.

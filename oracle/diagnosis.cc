@@ -4,6 +4,7 @@
 #include "seqparity/core/text.h"
 #include "seqparity/oracle/inquiry.h"
 #include "seqparity/oracle/judge.h"
+#include "seqparity/oracle/resolution.h"
 
 namespace seqparity {
 namespace oracle {
@@ -70,7 +71,7 @@ bool Inquiry::fits(const std::function<bool(Reading&)>& reread) const {
   if (again.worst() == Verdict::fail) return false;
   // A bound too wide to see anything confirms nothing.
   return std::any_of(again.tensors.begin(), again.tensors.end(), [&](const TensorJudgement& tensor) {
-    return failed(tensor.name) && (tensor.verdict == Verdict::pass || reading.widens || confirming());
+    return failed(tensor.name) && (tensor.resolution <= kBlindResolution || reading.widens || confirming());
   });
 }
 

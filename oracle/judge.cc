@@ -3,6 +3,7 @@
 #include <set>
 
 #include "seqparity/core/text.h"
+#include "seqparity/oracle/resolution.h"
 
 namespace seqparity {
 namespace {
@@ -10,20 +11,18 @@ namespace {
 using oracle::Ball;
 using oracle::kInfinity;
 
-/// A bound above this share of its row's rms cannot tell right from wrong.
-constexpr double kBlindWidth = 0.25;
-/// A tensor with more blind elements than this is inconclusive.
-constexpr double kBlindShare = 0.1;
 constexpr Index kHeatRows = 48;
 constexpr Index kHeatColumns = 64;
 
-/// Of what a kernel has to compute in a run of elements: the midpoints, less what an accumulating buffer
-/// held.
+/// What a kernel has to compute in an element: the midpoint, less what an accumulating buffer held.
+double to_compute(const oracle::Balls& balls, const Tensor* initial, Index at) {
+  const Ball& ball = balls.cells()[at];
+  return !ball.finite() ? 0 : ball.mid - (initial != nullptr ? oracle::element(*initial, at) : 0);
+}
+
+/// Of to_compute() over a run of elements.
 double root_mean_square(const oracle::Balls& balls, const Tensor* initial, Index first, Index count) {
-  const auto value = [&](Index at) {
-    const Ball& ball = balls.cells()[at];
-    return !ball.finite() ? 0 : ball.mid - (initial != nullptr ? oracle::element(*initial, at) : 0);
-  };
+  const auto value = [&](Index at) { return to_compute(balls, initial, at); };
   double plain = 0;
   for (Index at = first; at < first + count; ++at) plain += value(at) * value(at);
   if (plain > 0x1p-900 && plain < kInfinity) return std::sqrt(plain / static_cast<double>(count));
@@ -63,16 +62,48 @@ class Overflow {
   std::set<Index> sequences_;
 };
 
+/// Where a recurrent kernel may spread a NaN that it was given further than the equations do. One that masks
+/// its padded steps still computes them, and multiplies them by zero: in backward, and in forward too unless it
+/// selects with `where`. Those steps come before a sequence's first or after its last.
+class MaskedNans {
+ public:
+  explicit MaskedNans(const Case& subject) {
+    for (const auto& [name, tensor] : subject.tensors) {
+      const TensorSpec& spec = subject.layer->tensor(name);
+      if (!subject.layer->recurrent || spec.rows == Rows::shared) continue;
+      std::vector<RowPlace> places;
+      for (Index at = 0; at < tensor.size(); ++at) {
+        if (!std::isnan(oracle::element(tensor, at))) continue;
+        if (places.empty()) places = row_places(subject, spec);
+        const Index sequence = places[at / tensor.columns()].sequence;
+        in_gradients_.insert(sequence);
+        if (spec.role == Role::input) in_final_state_.insert(sequence);
+        if (spec.role == Role::input && spec.content == Content::state) in_rows_.insert(sequence);
+      }
+    }
+  }
+
+  bool reach(const TensorSpec& spec, const RowPlace& place) const {
+    if (spec.role == Role::output)
+      return (spec.content == Content::state ? in_final_state_ : in_rows_).contains(place.sequence);
+    return place.sequence < 0 ? !in_gradients_.empty() : in_gradients_.contains(place.sequence);
+  }
+
+ private:
+  std::set<Index> in_rows_, in_final_state_, in_gradients_;  ///< Sequences.
+};
+
 /// One tensor against its bound.
 class Comparison {
  public:
   Comparison(const Case& subject, const TensorSpec& spec, const Tensor& got, const oracle::Bound& bound,
-             const Overflow& overflow)
+             const Overflow& overflow, const MaskedNans& masked)
       : spec_(spec),
         got_(got),
         bound_(bound),
         initial_(find(subject.initial, spec.name)),
         overflow_(overflow),
+        masked_(masked),
         places_(row_places(subject, spec)),
         gates_(spec.name.ends_with("input") && subject.find("input_weight") != nullptr ? "" : spec.blocks) {}
 
@@ -82,52 +113,44 @@ class Comparison {
                            .elements = got_.size()};
     const double tensor_scale = root_mean_square(bound_.balls, initial_, 0, got_.size());
     const Index columns = got_.columns();
-    Index blind = 0;
+    oracle::Resolution resolution(tensor_scale);
+    // A row that is zero, or has vanished beside the others, is judged as well as underflow allows.
+    const double underflow = std::min(0x1p24 * contract.tiny, 0x1p-15);
     bool open = overflow_.anywhere();
     double worst = -1;
+    result.all_zero = true;
     for (Index i = 0; i < got_.rows(); ++i) {
-      const double widest = widest_useful_bound(i, tensor_scale, contract);
+      const double scale = std::max(root_mean_square(bound_.balls, initial_, i * columns, columns),
+                                    bound_.cancelled.empty() ? 0 : bound_.cancelled[i]);
+      result.all_zero = result.all_zero && scale == 0;
+      resolution.start_row(scale, scale == 0 ? underflow : std::min(underflow, 0x1p-20 * tensor_scale));
       const Index step = places_[i].step;
       if (step >= std::ssize(result.ratio_by_step)) result.ratio_by_step.resize(step + 1);
-      Index useless = 0;
       double largest = 0;
       const Ball* balls = bound_.balls.row(i);
       for (Index j = 0; j < columns; ++j) {
-        const double rad = balls[j].rad;
-        const double ratio = ratio_of(oracle::element(got_, i * columns + j), balls[j], i);
-        if (rad > widest) {
-          ++blind;
-          useless += rad > kBlindWidth * tensor_scale ? 1 : 0;
-          open = open || rad == kInfinity;
-          // Either end of a bound as wide as a kink's is right, and says nothing about accuracy.
-          if (ratio <= 1) continue;
-        }
+        const Index at = i * columns + j;
+        const double value = oracle::element(got_, at);
+        const double ratio = ratio_of(value, balls[j], i);
+        const double width = resolution.add(std::abs(to_compute(bound_.balls, initial_, at)), balls[j].rad);
+        open = open || balls[j].rad == kInfinity || (std::isnan(value) && !std::isnan(balls[j].mid));
+        // Either end of a bound as wide as a kink's is right, and says nothing about accuracy.
+        if (width > oracle::kBlindResolution && ratio <= 1) continue;
         largest = std::max(largest, ratio);
         if (ratio > worst) result.worst = miss_at(i, j, worst = ratio);
         if (ratio > 1) note_miss(result, i, j, ratio);
       }
       if (step >= 0) result.ratio_by_step[step] = std::max(result.ratio_by_step[step], largest);
-      // Easy rows must not carry one that could hold anything, such as a long sequence's final state.
-      open = open || 2 * useless > columns;
     }
-    result.blind_share = static_cast<double>(blind) / static_cast<double>(std::max<Index>(got_.size(), 1));
-    open = open || result.blind_share > kBlindShare;
-    result.verdict = result.outside > 0 ? Verdict::fail : open ? Verdict::inconclusive : Verdict::pass;
+    result.resolution = open ? kInfinity : resolution.finish();
+    result.verdict = result.outside > 0                      ? Verdict::fail
+                     : result.resolution > contract.coarsest ? Verdict::inconclusive
+                                                             : Verdict::pass;
     if (result.outside > 0) result.heat_map = heat_map();
     return result;
   }
 
  private:
-  double widest_useful_bound(Index row, double tensor_scale, const Contract& contract) const {
-    const double scale =
-        std::max(root_mean_square(bound_.balls, initial_, row * got_.columns(), got_.columns()),
-                 bound_.cancelled.empty() ? 0 : bound_.cancelled[row]);
-    // A row that is zero, or has vanished beside the others, is judged as well as underflow allows.
-    const double underflow = std::min(0x1p24 * contract.tiny, 0x1p-15);
-    return scale == 0 ? underflow
-                      : std::max(kBlindWidth * scale, std::min(underflow, 0x1p-20 * tensor_scale));
-  }
-
   void note_miss(TensorJudgement& result, Index i, Index j, double ratio) const {
     const Index sign = result.direction == Direction::forward ? 1 : -1;
     ++result.outside;
@@ -136,7 +159,9 @@ class Comparison {
   }
 
   double ratio_of(double value, const Ball& ball, Index row) const {
-    return !std::isfinite(value) && overflow_.reaches(places_[row]) ? 0 : error_over_bound(value, ball);
+    const bool excused = !std::isfinite(value) && (overflow_.reaches(places_[row]) ||
+                                                   (std::isnan(value) && masked_.reach(spec_, places_[row])));
+    return excused ? 0 : error_over_bound(value, ball);
   }
 
   Miss miss_at(Index i, Index j, double ratio) const {
@@ -169,6 +194,7 @@ class Comparison {
   const oracle::Bound& bound_;
   const Tensor* initial_;
   const Overflow& overflow_;
+  const MaskedNans& masked_;
   std::vector<RowPlace> places_;
   std::string gates_;
 };
@@ -210,6 +236,7 @@ Judgement compare(const Case& subject, const Result& result, const oracle::Bound
   forward.add(subject, bounds, Role::output);
   Overflow backward = forward;
   backward.add(subject, bounds, Role::gradient);
+  const MaskedNans masked(subject);
   const std::vector<std::string> wanted = subject.wanted_names();
   for (const TensorSpec& spec : subject.layer->tensors) {
     const Tensor* got = find(result, spec.name);
@@ -220,7 +247,7 @@ Judgement compare(const Case& subject, const Result& result, const oracle::Bound
     const Overflow& overflow = spec.role == Role::output ? forward : backward;
     const oracle::Bound offsets = spec.integer() ? exact_offsets(subject, spec) : oracle::Bound();
     const oracle::Bound& bound = spec.integer() ? offsets : bounds.tensors.at(spec.name);
-    judgement.tensors.push_back(Comparison(subject, spec, *got, bound, overflow).run(contract));
+    judgement.tensors.push_back(Comparison(subject, spec, *got, bound, overflow, masked).run(contract));
   }
   summarise(subject, judgement);
   return judgement;

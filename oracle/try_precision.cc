@@ -5,13 +5,13 @@ namespace seqparity::oracle {
 namespace {
 
 void try_looser_contracts(Inquiry& inquiry) {
-  const auto coarseness = [](const Contract& contract) { return contract.elem + contract.operand / 4; };
-  for (const char* name : {"float32", "tf32", "float16", "bfloat16", "float16-eager", "bfloat16-eager"}) {
-    const Contract looser = parse_contract(name);
-    const bool eager_form = looser.elem == inquiry.contract.elem && inquiry.contract.fused && !looser.fused;
-    if (!eager_form && (coarseness(looser) <= coarseness(inquiry.contract) || !looser.fused)) continue;
+  const auto coarseness = [](const Contract& contract) {
+    return std::pair(contract.elem + contract.operand / 4, !contract.fused);
+  };
+  for (const Contract& looser : standard_contracts()) {
+    if (coarseness(looser) <= coarseness(inquiry.contract)) continue;
     const std::size_t before = inquiry.found().size();
-    inquiry.suppose("contract:" + looser.name, text("meets ", name, " but not ", inquiry.contract.name),
+    inquiry.suppose("contract:" + looser.name, text("meets ", looser.name, " but not ", inquiry.contract.name),
                     [&](Reading& reading) {
                       reading.contract = looser;
                       return true;

@@ -58,7 +58,8 @@ void each_field(Like<TensorJudgement> auto& tensor, const auto& visit) {
   visit("verdict", tensor.verdict);
   visit("elements", tensor.elements);
   visit("outside", tensor.outside);
-  visit("blind_share", tensor.blind_share);
+  visit("resolution", tensor.resolution);
+  visit("all_zero", tensor.all_zero);
   visit("worst", tensor.worst);
   visit("first", tensor.first);
   visit("end_to_end_error", tensor.end_to_end_error);
@@ -77,10 +78,10 @@ void each_field(Like<Outcome> auto& outcome, const auto& visit) {
   visit("skipped", outcome.skipped);
   visit("ordinary", outcome.ordinary);
   visit("classes", outcome.classes);
+  visit("essential", outcome.essential);
   visit("judgement", outcome.judgement);
   visit("properties", outcome.properties);
   visit("findings", outcome.findings);
-  visit("rejected_by", outcome.rejected_by);
 }
 
 void each_field(Like<Machine> auto& machine, const auto& visit) {
@@ -117,6 +118,8 @@ void each_field(Like<TensorSummary> auto& tensor, const auto& visit) {
   visit("not_judged", tensor.not_judged);
   visit("worst", tensor.worst);
   visit("end_to_end_error", tensor.end_to_end_error);
+  visit("resolution", tensor.resolution);
+  visit("finest_resolution", tensor.finest_resolution);
   visit("by_step", tensor.by_step);
 }
 
@@ -136,6 +139,26 @@ void each_field(Like<FindingGroup> auto& group, const auto& visit) {
   visit("example", group.example);
 }
 
+void each_field(Like<ClassEvidence> auto& evidence, const auto& visit) {
+  visit("offered", evidence.offered);
+  visit("declined", evidence.declined);
+  visit("ended", evidence.ended);
+  visit("forward", evidence.forward);
+  visit("backward", evidence.backward);
+  visit("tensors", evidence.tensors);
+}
+
+void each_field(Like<Evidence> auto& evidence, const auto& visit) {
+  visit("classes", evidence.classes);
+  visit("needed", evidence.needed);
+  visit("ordinary_forward", evidence.ordinary_forward);
+  visit("ordinary_backward", evidence.ordinary_backward);
+  visit("gaps", evidence.gaps);
+  visit("limits", evidence.limits);
+  visit("absent", evidence.absent);
+  visit("names", evidence.names);
+}
+
 void each_field(Like<Row> auto& row, const auto& visit) {
   visit("layer", row.layer);
   visit("dtype", row.dtype);
@@ -149,6 +172,7 @@ void each_field(Like<Row> auto& row, const auto& visit) {
   visit("properties", row.properties);
   visit("classes", row.classes);
   visit("skipped", row.skipped);
+  visit("evidence", row.evidence);
   visit("findings", row.findings);
 }
 
@@ -158,6 +182,7 @@ void each_field(Like<BackendReport> auto& backend, const auto& visit) {
   visit("unavailable", backend.unavailable);
   visit("code_paths", backend.code_paths);
   visit("claims", backend.claims);
+  visit("campaign", backend.campaign);
   visit("rows", backend.rows);
 }
 

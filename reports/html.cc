@@ -49,6 +49,7 @@ std::string definitions(const Lines& lines) {
 std::string header(const Report& report) {
   std::string items;
   for (const std::string& reason : other_reasons(report)) items += words("li", reason);
+  for (const std::string& line : not_covered(report)) items += words("li", "Not covered: " + line);
   for (const std::string& remark : remarks(report)) items += words("li", remark);
   return text(
       element("h1", {{"class", std::string(name_of(decide(report).status))}}, xml_text(headline(report))),
@@ -115,14 +116,14 @@ std::string step_charts(const Report& report) {
 }
 
 Table tensors_table(const BackendReport& backend) {
-  Table table = {{"layer", "tensor", "verdicts", "error/bound", "at", "end-to-end error"}};
+  Table table = {{"layer", "tensor", "verdicts", "error/bound", "at", "resolution", "end-to-end error"}};
   for (const Row& row : backend.rows) {
     for (const Direction direction : {Direction::forward, Direction::backward}) {
       for (const auto& [name, tensor] : row.tensors) {
         if (tensor.direction != direction) continue;
         table.push_back({title_of(row), name, describe(tensor.verdicts),
                          tensor.worst ? brief(tensor.worst->ratio) : "-",
-                         tensor.worst ? tensor.worst->position.describe() : "-",
+                         tensor.worst ? tensor.worst->position.describe() : "-", describe_resolution(tensor),
                          tensor.end_to_end_error ? brief(*tensor.end_to_end_error) : "-"});
       }
     }

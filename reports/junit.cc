@@ -78,6 +78,7 @@ Suite verdict_suite(const Report& report) {
   }
   Test whole = test_for("whole run", decide(report));
   whole.details = provenance(report);
+  for (const std::string& line : not_covered(report)) whole.details.push_back("not covered: " + line);
   for (const std::string& remark : remarks(report)) whole.details.push_back(remark);
   if (!report.selftest.empty()) {
     for (const std::vector<std::string>& cells : selftest_scores_table(report))

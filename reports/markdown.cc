@@ -45,6 +45,7 @@ std::string to_markdown(const Report& report) {
       text("## ", headline(report), "\n\n", markdown_text(join(provenance(report), "; ")), "\n");
   Lines lines;
   for (const std::string& reason : other_reasons(report)) lines.emplace_back("reason", reason);
+  for (const std::string& line : not_covered(report)) lines.emplace_back("not covered", line);
   for (const std::string& remark : remarks(report)) lines.emplace_back("note", remark);
   result += bullets(lines);
 

@@ -4,32 +4,53 @@
 
 #include "seqparity/core/error.h"
 #include "seqparity/core/text.h"
+#include "seqparity/reports/evidence.h"
 #include "seqparity/reports/summary.h"
 
 namespace seqparity {
 namespace {
 
-template <class Item>
-void add_new(std::vector<Item>& to, const std::vector<Item>& items) {
-  for (const Item& item : items) {
-    if (!contains(to, item)) to.push_back(item);
+using Identity = std::map<std::string, std::string>;
+
+/// What shards of one campaign ask of a backend that is available.
+void add_campaign(Identity& identity, const BackendReport& backend) {
+  if (!backend.unavailable.empty()) return;
+  const std::string of = " for " + in_quotes(backend.name);
+  identity["campaign" + of] = backend.campaign.value_or("not recorded");
+  if (!backend.campaign) return;
+  std::vector<std::string> titles;
+  for (const Row& row : backend.rows) {
+    titles.push_back(title_of(row));
+    if (!row.evidence) continue;
+    const std::string of_row = text(of, ", ", in_quotes(title_of(row)), ",");
+    identity["list of limits" + of_row] = join(row.evidence->limits);
+    identity["list of absent tensors" + of_row] = join(row.evidence->absent);
+    identity["need for backward" + of_row] = row.backward.required ? "declared" : "not declared";
   }
+  std::sort(titles.begin(), titles.end());
+  identity["list of layers" + of] = join(titles);
+  identity["list of claims" + of] = join(backend.claims);
 }
 
-/// All that must be equal in reports that belong together.
-std::map<std::string, std::string> identity_of(const Report& report) {
-  // Shards of one campaign run the same backends; whole runs need not.
+std::string subcommand_of(const Report& report) { return report.command.substr(0, report.command.find(" -")); }
+
+/// All that must be equal in reports that belong together, where both have it.
+Identity identity_of(const Report& report) {
+  Identity identity = {{"version", report.version},
+                       {"command", subcommand_of(report)},
+                       {"seed", report.seed ? text(*report.seed) : "none"},
+                       {"shard count", text(report.shards.count)},
+                       {"strictness", report.strict ? "strict" : "not strict"}};
+  // Shards of one campaign run the same backends in the same way; whole runs need not.
+  if (report.shards.count == 1) return identity;
   std::vector<std::string> backends;
   for (const BackendReport& backend : report.backends) {
-    if (report.shards.count > 1) backends.push_back(backend.name);
+    backends.push_back(backend.name);
+    add_campaign(identity, backend);
   }
   std::sort(backends.begin(), backends.end());
-  return {{"version", report.version},
-          {"command", report.command.substr(0, report.command.find(" -"))},
-          {"seed", report.seed ? text(*report.seed) : "none"},
-          {"shard count", text(report.shards.count)},
-          {"shard's list of backends", join(backends)},
-          {"strictness", report.strict ? "strict" : "not strict"}};
+  identity["shard's list of backends"] = join(backends);
+  return identity;
 }
 
 /// The pieces of work in a report, none of which another may repeat.
@@ -49,13 +70,14 @@ std::vector<std::string> work_in(const Report& report) {
 
 void check_together(const std::vector<NamedReport>& parts) {
   const NamedReport& first = parts.front();
-  const std::map<std::string, std::string> wanted = identity_of(first.report);
+  std::map<std::string, std::pair<std::string, const NamedReport*>> known;
   std::map<std::string, const NamedReport*> done;
   for (const NamedReport& part : parts) {
     for (const auto& [what, found] : identity_of(part.report)) {
-      if (found == wanted.at(what)) continue;
-      throw Error(text(part.name, ": its ", what, " is ", in_quotes(found), ", but that of ", first.name,
-                       " is ", in_quotes(wanted.at(what))));
+      const auto& [wanted, owner] = known.try_emplace(what, found, &part).first->second;
+      if (found == wanted) continue;
+      throw Error(text(part.name, ": its ", what, " is ", in_quotes(found), ", but that of ", owner->name, " is ",
+                       in_quotes(wanted)));
     }
     if (part.report.waivers != first.report.waivers) {
       throw Error(text(part.name, ": its waivers differ from those of ", first.name));
@@ -77,9 +99,19 @@ void add_to(Report& merged, const BackendReport& part) {
   }
   backend.named |= part.named;
   if (backend.unavailable.empty()) backend.unavailable = part.unavailable;
+  if (!backend.campaign) backend.campaign = part.campaign;
   add_new(backend.code_paths, part.code_paths);
   add_new(backend.claims, part.claims);
   for (const Row& row : part.rows) backend.row(row.layer, row.dtype, row.contract) += row;
+}
+
+/// Rows of the first release are counted together, so those of one whole run could carry another's.
+void keep_undecided(Report& merged, const Report& part) {
+  for (const BackendReport& backend : part.backends) {
+    if (part.shards.count > 1 || decide(merged, merged.backend(backend.name)).status != Status::conforms) continue;
+    for (const std::string& reason : missing_evidence(backend))
+      merged.undecided.push_back(text(backend.name, ": ", reason));
+  }
 }
 
 }  // namespace
@@ -95,7 +127,7 @@ Report merge(const std::vector<NamedReport>& parts) {
   in_order.erase(in_order.begin());
   for (const auto& entry : in_order) {
     const Report& part = *entry.second;
-    if (part.command != merged.command) merged.command = identity_of(part).at("command");
+    if (part.command != merged.command) merged.command = subcommand_of(part);
     add_new(merged.machines, part.machines);
     add_new(merged.shards.present, part.shards.present);
     add_new(merged.failures, part.failures);
@@ -104,6 +136,7 @@ Report merge(const std::vector<NamedReport>& parts) {
     merged.selftest.insert(merged.selftest.end(), part.selftest.begin(), part.selftest.end());
     for (const BackendReport& backend : part.backends) add_to(merged, backend);
   }
+  for (const NamedReport& part : parts) keep_undecided(merged, part.report);
   std::sort(merged.shards.present.begin(), merged.shards.present.end());
   merged.shards.merged = true;
   return merged;

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "seqparity/core/text.h"
+#include "seqparity/reports/evidence.h"
 
 namespace seqparity {
 namespace {
@@ -13,11 +14,8 @@ namespace {
 /// NaN is worse than any number.
 bool worse(double a, double b) { return !std::isnan(b) && !(a <= b); }
 
-VerdictCounts one(Verdict verdict) {
-  return {.pass = verdict == Verdict::pass,
-          .inconclusive = verdict == Verdict::inconclusive,
-          .suspect = verdict == Verdict::suspect,
-          .fail = verdict == Verdict::fail};
+void keep_largest(std::optional<double>& largest, const std::optional<double>& other) {
+  if (other && (!largest || worse(*other, *largest))) largest = other;
 }
 
 /// Steps 0 to 7 apart, then four spans for each doubling.
@@ -31,12 +29,17 @@ std::vector<StepRatio> in_spans(const std::vector<double>& ratio_by_step) {
   return spans;
 }
 
-TensorSummary summary_of(const TensorJudgement& tensor) {
-  return {.direction = tensor.direction,
-          .verdicts = one(tensor.verdict),
-          .worst = tensor.elements > 0 ? std::optional(tensor.worst) : std::nullopt,
-          .end_to_end_error = tensor.end_to_end_error,
-          .by_step = in_spans(tensor.ratio_by_step)};
+TensorSummary summary_of(const TensorJudgement& tensor, bool telling) {
+  TensorSummary summary{.direction = tensor.direction,
+                        .end_to_end_error = tensor.end_to_end_error,
+                        .by_step = in_spans(tensor.ratio_by_step)};
+  summary.verdicts.add(tensor.verdict);
+  if (tensor.elements == 0) return summary;
+  summary.worst = tensor.worst;
+  if (tensor.verdict != Verdict::pass) return summary;
+  summary.resolution = tensor.resolution;
+  if (telling && !tensor.all_zero) summary.finest_resolution = tensor.resolution;
+  return summary;
 }
 
 Finding finding_for(Verdict verdict, Direction direction, const TensorJudgement* tensor) {
@@ -55,8 +58,8 @@ Finding finding_for(Verdict verdict, Direction direction, const TensorJudgement*
   return finding;
 }
 
-/// What the judgement shows and the outcome's own findings leave unsaid. One finding speaks for the whole
-/// case, unless it is waived: then it speaks only for its own tensor.
+}  // namespace
+
 std::vector<Finding> unsaid_findings(const Waivers& waivers, const RowKey& key, const Outcome& outcome) {
   const std::optional<Verdict> worst = outcome.judgement.worst();
   if (worst < Verdict::suspect) return {};
@@ -97,8 +100,6 @@ Row& row_of(Report& report, const RowKey& key) {
   return report.backend(key.backend).row(key.layer->name, name_of(key.dtype), key.contract);
 }
 
-}  // namespace
-
 std::string_view name_of(Expectation expectation) {
   constexpr std::array<std::string_view, 4> kNames = {"pass", "warning", "fail", "undecided"};
   return kNames.at(static_cast<std::size_t>(expectation));
@@ -107,6 +108,13 @@ std::string_view name_of(Expectation expectation) {
 std::string_view name_of(DiagnosisGrade grade) {
   constexpr std::array<std::string_view, 3> kNames = {"none", "right", "wrong"};
   return kNames.at(static_cast<std::size_t>(grade));
+}
+
+void VerdictCounts::add(Verdict verdict) {
+  ++(verdict == Verdict::pass           ? pass
+     : verdict == Verdict::inconclusive ? inconclusive
+     : verdict == Verdict::suspect      ? suspect
+                                        : fail);
 }
 
 VerdictCounts& VerdictCounts::operator+=(const VerdictCounts& other) {
@@ -122,13 +130,32 @@ TensorSummary& TensorSummary::operator+=(const TensorSummary& other) {
   verdicts += other.verdicts;
   not_judged += other.not_judged;
   if (other.worst && (!worst || worse(other.worst->ratio, worst->ratio))) worst = other.worst;
-  if (other.end_to_end_error && (!end_to_end_error || worse(*other.end_to_end_error, *end_to_end_error))) {
-    end_to_end_error = other.end_to_end_error;
-  }
+  keep_largest(end_to_end_error, other.end_to_end_error);
+  keep_largest(resolution, other.resolution);
+  if (other.finest_resolution)
+    finest_resolution = std::min(*other.finest_resolution, finest_resolution.value_or(HUGE_VAL));
   for (std::size_t i = 0; i < other.by_step.size(); ++i) {
     if (i == by_step.size()) by_step.push_back(other.by_step[i]);
     if (worse(other.by_step[i].ratio, by_step[i].ratio)) by_step[i] = other.by_step[i];
   }
+  return *this;
+}
+
+Evidence& Evidence::operator+=(const Evidence& other) {
+  for (const auto& [name, part] : other.classes) {
+    ClassEvidence& sum = classes[name];
+    sum.offered += part.offered;
+    sum.declined += part.declined;
+    sum.ended += part.ended;
+    sum.forward += part.forward;
+    sum.backward += part.backward;
+    for (const auto& [tensor, verdicts] : part.tensors) sum.tensors[tensor] += verdicts;
+  }
+  ordinary_forward += other.ordinary_forward;
+  ordinary_backward += other.ordinary_backward;
+  for (const auto list : {&Evidence::needed, &Evidence::gaps, &Evidence::limits, &Evidence::absent})
+    add_new(this->*list, other.*list);
+  names.insert(other.names.begin(), other.names.end());
   return *this;
 }
 
@@ -158,6 +185,7 @@ Row& Row::operator+=(const Row& other) {
   }
   for (const auto& [name, count] : other.classes) classes[name] += count;
   for (const auto& [reason, count] : other.skipped) skipped[reason] += count;
+  if (other.evidence) (evidence ? *evidence : evidence.emplace()) += *other.evidence;
   for (const FindingGroup& group : other.findings) add(group);
   return *this;
 }
@@ -184,25 +212,15 @@ Report start_report(std::string command, std::optional<std::uint64_t> seed) {
           .seed = seed};
 }
 
-void add_backend(Report& report, const Backend& backend, const Scope& scope) {
+BackendReport& add_backend(Report& report, const Backend& backend, bool named) {
   BackendReport& added = report.backend(backend.name);
-  added.named = scope.named;
+  added.named = named;
   added.unavailable = backend.unavailable;
-  if (!backend.unavailable.empty()) return;
+  if (!backend.unavailable.empty()) return added;
   if (!backend.code_path.empty()) added.code_paths = {backend.code_path};
   added.claims.clear();
   for (const Claim claim : backend.claims) added.claims.emplace_back(name_of(claim));
-  if (!scope.require_passes) return;
-  for (const Support& support : backend.supports) {
-    if (!scope.layers.empty() && !contains(scope.layers, support.layer)) continue;
-    const RowKey key{backend.name, support.layer, support.dtype, support.contract};
-    require_passes(report, key, Direction::forward);
-    if (support.backward) require_passes(report, key, Direction::backward);
-  }
-}
-
-void require_passes(Report& report, const RowKey& key, Direction direction) {
-  row_of(report, key).in(direction).required = true;
+  return added;
 }
 
 void record(Report& report, const RowKey& key, const Outcome& outcome) {
@@ -213,6 +231,7 @@ void record(Report& report, const RowKey& key, const Outcome& outcome) {
   };
   for (const Finding& finding : outcome.findings) add(finding);
   for (const Finding& finding : unsaid_findings(report.waivers, key, outcome)) add(finding);
+  count_evidence(row, *key.layer, outcome);
   if (!outcome.skipped.empty()) {
     ++row.skipped[outcome.skipped];
     return;
@@ -228,9 +247,11 @@ void record(Report& report, const RowKey& key, const Outcome& outcome) {
       ++row.ordinary_inconclusive;
     }
   }
-  if (judgement.forward) row.forward.verdicts += one(*judgement.forward);
-  if (judgement.backward) row.backward.verdicts += one(*judgement.backward);
-  for (const TensorJudgement& tensor : judgement.tensors) row.tensors[tensor.name] += summary_of(tensor);
+  if (judgement.forward) row.forward.verdicts.add(*judgement.forward);
+  if (judgement.backward) row.backward.verdicts.add(*judgement.backward);
+  const bool telling = is_in_every_class(row, outcome);
+  for (const TensorJudgement& tensor : judgement.tensors)
+    row.tensors[tensor.name] += summary_of(tensor, telling);
   for (const std::string& name : judgement.not_judged) {
     row.tensors[name] +=
         {.direction = name.starts_with("grad_") ? Direction::backward : Direction::forward, .not_judged = 1};

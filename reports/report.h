@@ -8,6 +8,7 @@
 
 #include "seqparity/core/backend.h"
 #include "seqparity/core/finding.h"
+#include "seqparity/core/text.h"
 #include "seqparity/reports/machine.h"
 #include "seqparity/reports/waivers.h"
 
@@ -17,6 +18,14 @@ namespace seqparity {
 
 using Counts = std::map<std::string, Index>;
 
+/// Appends the items that are not there yet.
+template <class Item>
+void add_new(std::vector<Item>& to, const std::vector<Item>& items) {
+  for (const Item& item : items) {
+    if (!contains(to, item)) to.push_back(item);
+  }
+}
+
 struct VerdictCounts {
   Index pass = 0;
   Index inconclusive = 0;
@@ -24,6 +33,8 @@ struct VerdictCounts {
   Index fail = 0;  ///< Waived or not.
 
   Index total() const { return pass + inconclusive + suspect + fail; }
+  Index decided() const { return total() - inconclusive; }
+  void add(Verdict verdict);
   VerdictCounts& operator+=(const VerdictCounts& other);
 };
 
@@ -39,6 +50,8 @@ struct TensorSummary {
   Index not_judged = 0;  ///< Cases in which it was wanted, but not in the result.
   std::optional<Miss> worst;
   std::optional<double> end_to_end_error;  ///< The largest.
+  std::optional<double> resolution;         ///< The coarsest of its passes.
+  std::optional<double> finest_resolution;  ///< Of its passes in cases that are in every essential class.
   std::vector<StepRatio> by_step;
 
   TensorSummary& operator+=(const TensorSummary& other);
@@ -61,6 +74,29 @@ struct FindingGroup {
   std::optional<Waiver> waiver;
 };
 
+/// What came of the cases in one essential class. Tensors that are all zeros are not counted.
+struct ClassEvidence {
+  Index offered = 0;
+  Index declined = 0;
+  Index ended = 0;        ///< By a crash, a hang or an error, with no result.
+  VerdictCounts forward;  ///< Of outputs, but for intermediates and offsets.
+  VerdictCounts backward;
+  std::map<std::string, VerdictCounts> tensors;
+};
+
+/// What the rule of evidence.h goes by.
+struct Evidence {
+  std::map<std::string, ClassEvidence> classes;  ///< Empty if the user chose the cases.
+  std::vector<std::string> needed;               ///< Gradients that need passes, returned or not.
+  VerdictCounts ordinary_forward, ordinary_backward;
+  std::vector<std::string> gaps;             ///< What single cases left undecided, each in one line.
+  std::vector<std::string> limits;           ///< Declared, each in the words of a skip.
+  std::vector<std::string> absent;           ///< Results that were declared absent.
+  std::map<std::string, std::string> names;  ///< The kernel's names for ours, if it has others.
+
+  Evidence& operator+=(const Evidence& other);
+};
+
 /// One backend on one layer, type and contract.
 struct Row {
   std::string layer;
@@ -75,6 +111,7 @@ struct Row {
   std::map<std::string, PropertyCounts> properties;
   Counts classes;
   Counts skipped;  ///< By reason.
+  std::optional<Evidence> evidence;  ///< Unset in a report of the first release.
   std::vector<FindingGroup> findings;
 
   DirectionSummary& in(Direction direction) { return direction == Direction::forward ? forward : backward; }
@@ -93,6 +130,7 @@ struct BackendReport {
   std::string unavailable;  ///< Why it was not run; empty if it was.
   std::vector<std::string> code_paths;
   std::vector<std::string> claims;  ///< Declared. Other bit-for-bit properties are only measured.
+  std::optional<std::string> campaign;  ///< The options of `fuzz` that all its shards must share.
   std::vector<Row> rows;
 
   /// Adds the row if it is new. An empty contract means that of the type.
@@ -148,14 +186,8 @@ struct Report {
 /// With this tool's version and this machine.
 Report start_report(std::string command, std::optional<std::uint64_t> seed = std::nullopt);
 
-struct Scope {
-  bool named = true;
-  std::vector<const Layer*> layers;  ///< Empty means all.
-  bool require_passes = true;        ///< If not, rows appear only as they are recorded.
-};
-
-/// Each support in scope becomes a row that needs passes forward and, if it is declared, backward.
-void add_backend(Report& report, const Backend& backend, const Scope& scope = {});
+/// With no rows yet. If it is not `named` and is unavailable, it is only listed as not run.
+BackendReport& add_backend(Report& report, const Backend& backend, bool named = true);
 
 /// The row of a case or a support.
 struct RowKey {
@@ -165,10 +197,14 @@ struct RowKey {
   std::string contract;  ///< Empty means that of the type.
 };
 
-void require_passes(Report& report, const RowKey& key, Direction direction);
+/// Adds it if it is new.
+Row& row_of(Report& report, const RowKey& key);
 
-/// A tensor that failed or is suspect always leaves a finding, even if the outcome has none for it, or only
-/// waived ones that are about something else.
+/// What the judgement shows and the outcome's own findings leave unsaid. One finding speaks for the whole
+/// case, unless it is waived: then it speaks only for its own tensor.
+std::vector<Finding> unsaid_findings(const Waivers& waivers, const RowKey& key, const Outcome& outcome);
+
+/// Counts the outcome, with its unsaid_findings().
 void record(Report& report, const RowKey& key, const Outcome& outcome);
 
 }  // namespace seqparity

@@ -4,12 +4,11 @@
 #include <array>
 
 #include "seqparity/core/text.h"
+#include "seqparity/reports/evidence.h"
 #include "seqparity/reports/summary.h"
 
 namespace seqparity {
 namespace {
-
-constexpr Index kMostInconclusivePercent = 5;
 
 /// Keeps only the reasons for the worst status.
 void note(Decision& decision, Status status, const std::string& reason = "") {
@@ -21,28 +20,6 @@ void note(Decision& decision, Status status, const std::string& reason = "") {
 void include(Decision& decision, const Decision& part, const std::string& name) {
   note(decision, part.status);
   for (const std::string& reason : part.reasons) note(decision, part.status, text(name, ": ", reason));
-}
-
-bool ends_the_call(const std::string& property) {
-  return property == "no_crash" || property == "no_hang" || property == "no_refusal" ||
-         property == "stays_in_bounds";
-}
-
-/// Whether waived failures account for a direction's having no pass: it failed in every conclusive case, or
-/// the calls never came back with a result.
-bool is_excused(const Row& row, Direction direction) {
-  return std::any_of(row.findings.begin(), row.findings.end(), [&](const FindingGroup& group) {
-    const bool ended = ends_the_call(group.example.property) && group.example.direction <= direction;
-    return group.waiver && (ended || row.in(direction).verdicts.fail > 0);
-  });
-}
-
-std::string why_no_pass(const Row& row, Direction direction) {
-  const Index judged = row.in(direction).verdicts.total();
-  if (judged > 0) return text(counted(judged, "case"), " judged, but none conclusive");
-  if (row.cases > 0)
-    return direction == Direction::forward ? "no output was judged" : "no gradient was judged";
-  return row.skipped.empty() ? "no case was run" : "every case was skipped";
 }
 
 bool was_tested(const Row& row, const std::string& property) {
@@ -87,15 +64,9 @@ Decision decide(const Report& report, const Row& row) {
            text(group.example.property, " is broken in ", counted(group.count, "case")));
     }
   }
-  for (const Direction direction : {Direction::forward, Direction::backward}) {
-    const DirectionSummary& summary = row.in(direction);
-    if (summary.verdicts.pass + summary.verdicts.suspect > 0 || is_excused(row, direction)) {
-      note(decision, Status::conforms);
-    } else if (summary.required) {
-      note(decision, Status::undecided,
-           text("no ", name_of(direction), " pass: ", why_no_pass(row, direction)));
-    }
-  }
+  if (has_passed(row, Direction::forward) || has_passed(row, Direction::backward))
+    note(decision, Status::conforms);
+  for (const std::string& reason : missing_evidence(row)) note(decision, Status::undecided, reason);
   return decision;
 }
 
@@ -106,12 +77,7 @@ Decision decide(const Report& report, const BackendReport& backend) {
     if (backend.rows.empty()) return decision;
   }
   for (const Row& row : backend.rows) include(decision, decide(report, row), title_of(row));
-  const Row total = total_of(backend);
-  if (total.ordinary_inconclusive * 100 > total.ordinary * kMostInconclusivePercent) {
-    note(decision, Status::undecided,
-         text(total.ordinary_inconclusive, " of ", counted(total.ordinary, "ordinary case"),
-              " inconclusive, but at most ", kMostInconclusivePercent, "% may be"));
-  }
+  for (const std::string& reason : missing_evidence(backend)) note(decision, Status::undecided, reason);
   if (decision.status == Status::not_run) note(decision, Status::undecided, "no case was decided");
   return decision;
 }

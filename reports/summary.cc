@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "seqparity/core/text.h"
+#include "seqparity/reports/evidence.h"
 
 namespace seqparity {
 namespace {
@@ -65,6 +66,54 @@ Index count_of(const Report& report, Standing standing) {
   return count;
 }
 
+/// Of the row's least sharply judged tensor.
+std::string resolution_of(const Row& row) {
+  TensorSummary coarsest;
+  for (const auto& [name, tensor] : row.tensors) {
+    coarsest.resolution = std::max(coarsest.resolution, tensor.resolution);
+    coarsest.finest_resolution = std::max(coarsest.finest_resolution, tensor.finest_resolution);
+  }
+  return describe_resolution(coarsest);
+}
+
+void add_unjudged(std::vector<std::string>& lines, const Row& row) {
+  const auto add = [&](const std::string& words) { lines.push_back(text(title_of(row), ": ", words)); };
+  if (is_left_out(row)) return add("not checked, since it takes no case");
+  const bool forward_only = row.evidence && !row.backward.required && row.forward.verdicts.total() > 0 &&
+                            row.backward.verdicts.total() == 0;
+  std::vector<std::string> never = row.evidence ? row.evidence->absent : std::vector<std::string>();
+  std::vector<std::string> sometimes;
+  bool lacks_gradients = false;
+  for (const auto& [name, tensor] : row.tensors) {
+    if (tensor.not_judged == 0) continue;
+    if (forward_only && tensor.direction == Direction::backward) {
+      lacks_gradients = true;
+    } else if (tensor.verdicts.total() == 0) {
+      never.push_back(name);
+    } else {
+      add_new(sometimes, {text(listed_names(row, {name}), " in ", tensor.not_judged, " of ",
+                               counted(tensor.not_judged + tensor.verdicts.total(), "case"))});
+    }
+  }
+  if (lacks_gradients) add("only forward was checked, since it returns no gradient");
+  if (!never.empty()) add("not judged: " + listed_names(row, never));
+  if (!sometimes.empty()) add("not returned: " + join(sometimes));
+}
+
+void add_skips(std::vector<std::string>& lines, const Row& total, std::size_t most_reasons) {
+  const std::vector<std::string> limits = total.evidence ? total.evidence->limits : std::vector<std::string>();
+  if (!limits.empty()) lines.push_back("limits: " + join(limits, "; "));
+  std::multimap<Index, std::string, std::greater<>> skips;
+  for (const auto& [reason, count] : total.skipped) {
+    if (!contains(limits, reason) || total.cases == 0) skips.emplace(count, reason);
+  }
+  std::size_t shown = 0;
+  for (const auto& [count, reason] : skips) {
+    if (shown++ == most_reasons) return lines.push_back(text("skipped others, for ", counted(std::ssize(skips) - most_reasons, "more reason")));
+    lines.push_back(text("skipped ", counted(count, "case"), ": ", reason));
+  }
+}
+
 }  // namespace
 
 std::string counted(Index count, std::string_view noun) {
@@ -93,6 +142,12 @@ std::string worst_ratio(const Row& row) {
   TensorSummary all;
   for (const auto& entry : row.tensors) all += entry.second;
   return all.worst ? brief(all.worst->ratio) : "-";
+}
+
+std::string describe_resolution(const TensorSummary& tensor) {
+  if (!tensor.resolution) return "-";
+  const bool spans = tensor.finest_resolution && tensor.finest_resolution < tensor.resolution;
+  return (spans ? brief(*tensor.finest_resolution) + " to " : "") + brief(*tensor.resolution);
 }
 
 std::string describe(const VerdictCounts& counts) {
@@ -171,16 +226,19 @@ Lines facts_about(const BackendReport& backend) {
   }
   add_line(lines, "classes", coverage(total));
   if (total.cases > 1) add_claims(lines, backend, total);
-  std::vector<std::string> absent;
-  for (const auto& [name, tensor] : total.tensors) {
-    if (tensor.not_judged > 0) absent.push_back(name);
-  }
-  add_line(lines, "not returned", join(absent));
-  std::multimap<Index, std::string, std::greater<>> skips;
-  for (const auto& [reason, count] : total.skipped) skips.emplace(count, reason);
-  for (const auto& [count, reason] : skips)
-    add_line(lines, "skipped", text(counted(count, "case"), ": ", reason));
+  if (resolution_of(total) != "-") add_line(lines, "resolution", "the smallest relative error that would have shown");
   return lines;
+}
+
+std::vector<std::string> not_covered(const Report& report, std::size_t most_skip_reasons) {
+  std::vector<std::string> all;
+  for (const BackendReport& backend : report.backends) {
+    std::vector<std::string> lines;
+    add_skips(lines, total_of(backend), most_skip_reasons);
+    for (const Row& row : backend.rows) add_unjudged(lines, row);
+    for (const std::string& line : lines) all.push_back(text(backend.name, ": ", line));
+  }
+  return all;
 }
 
 std::string_view name_of(Standing standing) {
@@ -227,12 +285,12 @@ std::vector<ListedFinding> listed_findings(const Report& report) {
 }
 
 Table rows_table(const Report& report, const BackendReport& backend) {
-  Table table = {{"layer", "cases", "forward", "backward", "error/bound", "status"}};
+  Table table = {{"layer", "cases", "forward", "backward", "error/bound", "resolution", "status"}};
   for (const Row& row : backend.rows) {
     const std::string label = label_of(report, row);
     if (label == "skipped") continue;
     table.push_back({title_of(row), text(row.cases), describe(row.forward.verdicts),
-                     describe(row.backward.verdicts), worst_ratio(row), label});
+                     describe(row.backward.verdicts), worst_ratio(row), resolution_of(row), label});
   }
   return table;
 }

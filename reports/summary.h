@@ -17,6 +17,8 @@ std::string title_of(const Row& row);
 Row total_of(const BackendReport& backend);
 /// The largest error over bound, or "-".
 std::string worst_ratio(const Row& row);
+/// "2e-06 to 0.008": from the sharpest telling case to the coarsest pass. Or one number, or "-".
+std::string describe_resolution(const TensorSummary& tensor);
 /// "120 pass, 3 inconclusive", or "-".
 std::string describe(const VerdictCounts& counts);
 /// The status of a row; or "waived" if it conforms only thanks to a waiver.
@@ -33,8 +35,11 @@ std::vector<std::string> remarks(const Report& report);
 /// Each line is a label and its text.
 using Lines = std::vector<std::pair<std::string, std::string>>;
 
-/// Code path, coverage, bit-for-bit properties, what was not judged, and skips by reason.
+/// Code path, coverage and bit-for-bit properties.
 Lines facts_about(const BackendReport& backend);
+/// What the verdict does not cover, to stand next to it: declared limits, skips by reason, and the tensors that
+/// were not judged. Each line starts with its backend's name.
+std::vector<std::string> not_covered(const Report& report, std::size_t most_skip_reasons = SIZE_MAX);
 
 struct ListedFinding {
   Standing standing = Standing::failure;

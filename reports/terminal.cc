@@ -41,14 +41,8 @@ std::string backend_section(const Report& report, const BackendReport& backend) 
   if (backend.rows.empty() && !backend.unavailable.empty()) {
     return text(title, " (", printable(backend.unavailable), ")\n");
   }
-  Lines facts = facts_about(backend);
-  const std::size_t reasons = total_of(backend).skipped.size();
-  if (reasons > kMostSkipReasons + 1) {
-    facts.resize(facts.size() - (reasons - kMostSkipReasons));
-    facts.emplace_back("skipped", text("others for ", reasons - kMostSkipReasons, " more reasons"));
-  }
   const Table rows = rows_table(report, backend);
-  return text(title, "\n", rows.size() > 1 ? aligned(rows) : "", aligned(facts));
+  return text(title, "\n", rows.size() > 1 ? aligned(rows) : "", aligned(facts_about(backend)));
 }
 
 std::string selftest_section(const Report& report) {
@@ -98,6 +92,9 @@ std::string to_terminal(const Report& report) {
   for (std::size_t i = 0; i < std::min(reasons.size(), kMostReasons); ++i)
     result += text("  ", printable(reasons[i]), "\n");
   if (reasons.size() > kMostReasons) result += text("  and ", reasons.size() - kMostReasons, " more\n");
+  const std::vector<std::string> uncovered = not_covered(report, kMostSkipReasons);
+  if (!uncovered.empty()) result += "Not covered:\n";
+  for (const std::string& line : uncovered) result += text("  ", printable(line), "\n");
   return result + findings_section(report);
 }
 

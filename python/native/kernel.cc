@@ -223,6 +223,10 @@ Backend backend_for(nb::handle declared) {
   const Backend adapted = adapt(std::move(kernel));
 
   Backend backend = adapted;
+  for (Support& support : backend.supports) {
+    support.optional = nb::len(declared["dtypes"]) == 0 && support.contract.empty();
+    support.optional_backward = !nb::cast<bool>(declared["requires_backward"]);
+  }
   const nb::object new_session = declared["new_session"];
   backend.backward = backend.forward =
       WholeCase{[adapted, current, new_session](const Case& subject, std::shared_ptr<void>& kept,

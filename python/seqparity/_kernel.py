@@ -97,6 +97,7 @@ class Kernel:
             "layout": self.layout,
             "contract": self.contract,
             "backward": self.backward is not False,
+            "requires_backward": self.backward is not None,
             "without": as_list(self.without),
             "limits": " ".join(f"{key}={as_text(value)}" for key, value in self.limits.items()),
             "claims": as_list(self.claims),

@@ -15,9 +15,8 @@ def _judged(summary: dict[str, Any] | None) -> bool:
 
 
 def settle(report: dict[str, Any], backend: dict[str, Any], kernel: Kernel) -> None:
-    """A type or a direction that the kernel left open needs no pass if it never gave a result there."""
+    """Takes out the properties and limits that no Python kernel has, and says so once."""
     untested = _UNTESTED if kernel.threaded else (*_UNTESTED, "same_bits_at_any_thread_count")
-    answered = {row["layer"] for row in backend["rows"] if row["cases"]}
     report["notes"] += [*as_list(kernel.notes), _NOTE]
     for row in backend["rows"]:
         row["skipped"] = {reason: n for reason, n in row["skipped"].items() if reason not in _NOT_OFFERED}
@@ -26,14 +25,9 @@ def settle(report: dict[str, Any], backend: dict[str, Any], kernel: Kernel) -> N
             for name, counts in row["properties"].items()
             if counts["broken"] or name not in untested
         }
-        title = f"{backend['name']}, {row['layer']} {row['dtype']}"
-        if kernel.dtype is None and not row["cases"] and row["layer"] in answered:
-            row["forward"]["required"] = row["backward"]["required"] = False
-            report["notes"].append(f"{title}: not checked, since it takes no case.")
-        elif kernel.backward is None and row["backward"]["required"] and not _judged(row["backward"]):
-            row["backward"]["required"] = False
-            if _judged(row["forward"]):
-                report["notes"].append(f"{title}: only forward was checked, since it returns no gradient.")
+        row["evidence"]["limits"] = [
+            limit for limit in row["evidence"]["limits"] if limit not in _NOT_OFFERED
+        ]
 
 
 def lacks_anchor(backend: dict[str, Any]) -> bool:

@@ -1,0 +1,61 @@
+#include "seqparity/harness/rows.h"
+
+#include "seqparity/formats/conventions.h"
+#include "seqparity/reports/evidence.h"
+
+namespace seqparity {
+namespace {
+
+/// A convention's name for each result that it has. Empty in our own.
+std::map<std::string, std::string> result_names(const Layer& layer, const Dialect& dialect) {
+  std::map<std::string, std::string> names;
+  if (dialect_for(layer, dialect).convention == Convention::paddle) return names;
+  for (const ForeignSpec& spec : foreign_specs(layer, dialect)) {
+    if (spec.role != Role::output && spec.role != Role::gradient) continue;
+    for (const std::string& native : spec.natives) names.emplace(native, spec.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+RowKey row_key(const Backend& backend, const Case& subject) {
+  const Support* support = backend.support_for(*subject.layer, subject.dtype);
+  const bool declared = subject.contract.empty() && support != nullptr;
+  return {backend.name, subject.layer, subject.dtype, declared ? support->contract : subject.contract};
+}
+
+std::vector<Support> supports_in_scope(const Backend& backend, const Settings& settings) {
+  std::vector<Support> supports = backend.supports;
+  std::erase_if(supports, [&](const Support& support) {
+    return !settings.layers.empty() && !contains(settings.layers, support.layer);
+  });
+  return supports;
+}
+
+Row& start_row(Report& report, const RowKey& key, const Dialect& dialect, const Support* support) {
+  Row& row = row_of(report, key);
+  if (row.evidence) return row;
+  Evidence& evidence = row.evidence.emplace(Evidence{.names = result_names(*key.layer, dialect)});
+  if (support == nullptr) return row;
+  for (const std::string& name : support->withheld) {
+    if (evidence.names.empty() || evidence.names.contains(name)) evidence.absent.push_back(name);
+  }
+  return row;
+}
+
+BackendReport& start_coverage(Report& report, const Backend& backend, const Settings& settings, bool named) {
+  BackendReport& added = add_backend(report, backend, named);
+  if (!backend.unavailable.empty()) return added;
+  for (Support support : supports_in_scope(backend, settings)) {
+    Row& row = start_row(report, {backend.name, support.layer, support.dtype, support.contract}, backend.dialect,
+                         &support);
+    row.evidence->limits = support.limits.exclusions(*support.layer);
+    if (!support.backward) row.evidence->limits.emplace_back("has no backward");
+    if (settings.weights) support.limits.widths = {validate(*settings.weights)[support.layer->width_symbols().front()]};
+    require_coverage(row, support);
+  }
+  return added;
+}
+
+}  // namespace seqparity

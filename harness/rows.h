@@ -1,0 +1,22 @@
+#pragma once
+
+#include "seqparity/harness/settings.h"
+#include "seqparity/reports/report.h"
+
+// How a backend's declarations and cases become rows of a report.
+
+namespace seqparity {
+
+RowKey row_key(const Backend& backend, const Case& subject);
+
+/// The backend's supports that the settings select.
+std::vector<Support> supports_in_scope(const Backend& backend, const Settings& settings);
+
+/// The row, under the rule of evidence. Its reasons name tensors as `dialect` does. `support` may be null.
+Row& start_row(Report& report, const RowKey& key, const Dialect& dialect, const Support* support);
+
+/// Adds a backend for `check` or `fuzz`, with a row that needs coverage for each support in scope.
+BackendReport& start_coverage(Report& report, const Backend& backend, const Settings& settings,
+                              bool named = true);
+
+}  // namespace seqparity
