@@ -1,5 +1,6 @@
 #include "seqparity/harness/examiner.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "seqparity/core/error.h"
@@ -33,7 +34,13 @@ Answer broken(Finding finding) {
   return answer;
 }
 
-/// The gate's side of a worker process, which is spawned when it is first needed and again after it dies.
+bool reports_error(const Outcome& outcome) {
+  return std::any_of(outcome.findings.begin(), outcome.findings.end(),
+                     [](const Finding& finding) { return finding.property == "no_refusal"; });
+}
+
+/// The gate's side of a worker process, which is spawned when it is first needed, and again after it dies or
+/// its kernel reports an error.
 class Worker final : public Examiner {
  public:
   explicit Worker(const Candidate& candidate) : candidate_(candidate) {}
@@ -76,6 +83,8 @@ class Worker final : public Examiner {
           break;
         case Kind::outcome:
           answer.outcome = decode_outcome(message->payload);
+          // An error may last as long as the process: an illegal access spoils a CUDA context for good.
+          if (reports_error(answer.outcome)) restart();
           return answer;
         case Kind::error:
           throw Error(message->payload);
