@@ -12,6 +12,7 @@
 #include "seqparity/golden/generate.h"
 #include "seqparity/harness/backends.h"
 #include "seqparity/harness/gate.h"
+#include "seqparity/harness/interrupts.h"
 #include "seqparity/harness/plugin.h"
 #include "seqparity/harness/selftest.h"
 #include "seqparity/harness/single_case.h"
@@ -29,16 +30,13 @@ namespace fs = std::filesystem;
 constexpr int kFails = 1;
 constexpr int kUndecided = 3;
 
-std::atomic<bool> interrupted = false;
+const std::atomic<bool>& interrupted = interrupt_flag();
 
 fs::path this_program() { return fs::read_symlink("/proc/self/exe"); }
 
 /// The first Ctrl-C ends the run with a report of what was found; a second one ends it at once.
 void catch_interrupts(Settings& settings) {
-  struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  for (const int signal_number : {SIGINT, SIGTERM}) sigaction(signal_number, &action, nullptr);
+  install_interrupt_handler();
   settings.interrupt = &interrupted;
 }
 
@@ -98,8 +96,8 @@ std::string gate_options(const Settings& settings) {
 int check_command(Arguments& arguments) {
   Settings& settings = arguments.settings;
   Report report = start(arguments, gate_options(settings), settings.seed);
-  const std::vector<Candidate> all = candidates(arguments);
   catch_interrupts(settings);
+  const std::vector<Candidate> all = candidates(arguments);
   for (const Candidate& candidate : all) check(candidate, settings, report, !arguments.backends.empty());
   return finish(arguments, std::move(report));
 }
@@ -110,12 +108,12 @@ int fuzz_command(Arguments& arguments) {
   if (campaign.cases == 0 && campaign.seconds == 0) campaign.seconds = kDefaultSeconds;
   Report report = start(arguments, "", arguments.settings.seed);
   report.shards = {campaign.shards, {campaign.shard}};
+  catch_interrupts(arguments.settings);
   const std::vector<Candidate> all = candidates(arguments);
   // The backends share the time.
   const auto available =
       std::count_if(all.begin(), all.end(), [](const Candidate& c) { return c.backend.unavailable.empty(); });
   campaign.backends = std::max<Index>(available, 1);
-  catch_interrupts(arguments.settings);
   for (const Candidate& candidate : all) {
     fuzz_backend(candidate, arguments.settings, campaign, report);
     report.backend(candidate.backend.name).named = !arguments.backends.empty();

@@ -2,7 +2,7 @@
 #include <new>
 
 #include "seqparity/cli/commands.h"
-#include "seqparity/harness/backends.h"
+#include "seqparity/harness/examiner.h"
 #include "seqparity/harness/plugin.h"
 #include "seqparity/reports/escape.h"
 
@@ -12,8 +12,7 @@ int main(int argc, char** argv) {
   try {
     const std::string_view mode = argc == 3 ? argv[1] : "";
     if (mode == "describe-plugin") return serve_description(argv[2]);
-    if (mode == "worker")
-      return serve_as_worker(is_plugin_path(argv[2]) ? load_plugin(argv[2]) : find_backend(argv[2]));
+    if (mode == "worker") return serve_as_worker(argv[2]);
     std::optional<cli::Arguments> arguments = cli::parse_arguments(argc, argv);
     return arguments ? cli::run_command(std::move(*arguments)) : 0;
   } catch (const std::bad_alloc&) {

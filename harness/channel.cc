@@ -2,9 +2,7 @@
 
 #include <sys/socket.h>
 
-#include <array>
 #include <cerrno>
-#include <cstring>
 #include <limits>
 
 #include "seqparity/formats/files.h"
@@ -12,14 +10,19 @@
 namespace seqparity::channel {
 namespace {
 
-/// A kind, and the payload's size.
-using Header = std::array<char, 1 + sizeof(std::uint64_t)>;
+struct Header {
+  static constexpr std::uint32_t kMark = 0x9e3779b9;
+
+  std::uint32_t mark = kMark;  ///< A kernel that runs wild can write anything to the socket.
+  std::uint32_t kind = 0;
+  std::uint64_t size = 0;
+};
 
 template <class Byte, class Transfer>
-bool transfer_all(Byte* data, std::size_t size, const Transfer& transfer) {
+bool transfer_all(Byte* data, std::size_t size, const Wait& wait, const Transfer& transfer) {
   while (size > 0) {
-    const ssize_t done = transfer(data, size);
-    if (done < 0 && errno == EINTR) continue;
+    const ssize_t done = transfer(data, size, wait ? MSG_DONTWAIT : 0);
+    if (done < 0 && (errno == EINTR || (errno == EAGAIN && wait && wait()))) continue;
     if (done <= 0) return false;
     data += done;
     size -= done;
@@ -29,29 +32,25 @@ bool transfer_all(Byte* data, std::size_t size, const Transfer& transfer) {
 
 }  // namespace
 
-bool send(int socket, Kind kind, std::string_view payload) {
-  Header header{static_cast<char>(kind)};
-  const std::uint64_t size = payload.size();
-  std::memcpy(&header[1], &size, sizeof size);
-  const auto write = [&](const char* data, std::size_t count) {
-    return ::send(socket, data, count, MSG_NOSIGNAL);
+bool send(int socket, Kind kind, std::string_view payload, const Wait& wait) {
+  const Header header{.kind = static_cast<std::uint32_t>(kind), .size = payload.size()};
+  const auto write = [&](const char* data, std::size_t count, int flags) {
+    return ::send(socket, data, count, flags | MSG_NOSIGNAL);
   };
-  return transfer_all(header.data(), header.size(), write) &&
-         transfer_all(payload.data(), payload.size(), write);
+  return transfer_all(reinterpret_cast<const char*>(&header), sizeof header, wait, write) &&
+         transfer_all(payload.data(), payload.size(), wait, write);
 }
 
-std::optional<Message> receive(int socket) {
-  const auto read = [&](char* data, std::size_t count) { return recv(socket, data, count, MSG_WAITALL); };
-  Header header{};
-  if (!transfer_all(header.data(), header.size(), read)) return std::nullopt;
-  std::uint64_t size = 0;
-  std::memcpy(&size, &header[1], sizeof size);
-  // A kernel that runs wild can write anything here.
+std::optional<Message> receive(int socket, const Wait& wait) {
+  const auto read = [&](char* data, std::size_t count, int flags) {
+    return recv(socket, data, count, flags);
+  };
+  Header header;
+  if (!transfer_all(reinterpret_cast<char*>(&header), sizeof header, wait, read)) return std::nullopt;
   static const auto limit = static_cast<std::uint64_t>(2 * default_memory_limit());
-  if (size > limit || static_cast<unsigned char>(header[0]) > static_cast<unsigned char>(Kind::error))
-    return std::nullopt;
-  Message message{static_cast<Kind>(header[0]), std::string(size, '\0')};
-  if (!transfer_all(message.payload.data(), size, read)) return std::nullopt;
+  if (header.mark != Header::kMark || header.size > limit) return Message{Kind::gives_up, kWroteToSocket};
+  Message message{static_cast<Kind>(header.kind), std::string(header.size, '\0')};
+  if (!transfer_all(message.payload.data(), header.size, wait, read)) return std::nullopt;
   return message;
 }
 

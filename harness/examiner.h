@@ -12,8 +12,9 @@ class Examiner {
  public:
   virtual ~Examiner() = default;
 
-  /// A kernel call that crashes, or takes more than `timeout` seconds, gives a finding where that can be
-  /// seen.
+  /// A kernel that crashes, or takes more than `timeout` seconds over a call, gives a finding where that can
+  /// be seen. Once interrupt_flag() is set, a slow case may come back skipped. Throws Error if the backend
+  /// does not load.
   virtual Answer ask(const Case& subject, const Task& task, double timeout) = 0;
   /// Forgets whatever earlier calls left in the kernel, where that is possible.
   virtual void restart() {}
@@ -31,6 +32,6 @@ struct Candidate {
 };
 
 /// The main function of `seqparity worker`.
-int serve_as_worker(const Backend& backend);
+int serve_as_worker(const std::string& backend_name);
 
 }  // namespace seqparity

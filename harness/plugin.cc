@@ -11,11 +11,11 @@
 #include "seqparity/core/error.h"
 #include "seqparity/core/naming.h"
 #include "seqparity/core/text.h"
-#include "seqparity/harness/channel.h"
 #include "seqparity/harness/child_process.h"
 #include "seqparity/harness/float_environment.h"
 #include "seqparity/harness/plugin_cuda.h"
 #include "seqparity/harness/plugin_description.h"
+#include "seqparity/harness/supervisor.h"
 
 namespace seqparity {
 namespace {
@@ -46,6 +46,18 @@ Struct read_struct(const void* from, std::uint64_t size, std::uint64_t first_siz
 DLDataType dlpack_type(DType dtype) {
   const int code = dtype == DType::int64 ? kDLInt : dtype == DType::bfloat16 ? kDLBfloat : kDLFloat;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+/// Runs a function of the plug-in. pthread_exit() unwinds the stack as an exception does, and is stopped
+/// here: our destructors would tell the gate that the call had returned.
+template <class Body>
+auto without_thread_exit(const Body& body) {
+  try {
+    return body();
+  } catch (...) {
+    if (std::current_exception()) throw;
+    give_up(channel::kEndedThread);
+  }
 }
 
 /// A call as C sees it, with what its functions need behind it.
@@ -100,7 +112,7 @@ class Library {
   explicit Library(const std::string& path) {
     std::fenv_t ours{};
     std::fegetenv(&ours);
-    const SeqparityPlugin* raw = open(path);
+    const SeqparityPlugin* raw = without_thread_exit([&] { return open(path); });
     // A library that was linked with -ffast-math flushes subnormals from now on. Its kernels may; the judge
     // not.
     std::fegetenv(&environment_);
@@ -174,12 +186,16 @@ class Library {
     {
       const FloatEnvironment own(backward ? Direction::backward : Direction::forward, call.findings,
                                  &environment_);
-      error = (backward ? kernel.backward : kernel.forward)(&c_call);
+      error = without_thread_exit([&] { return (backward ? kernel.backward : kernel.forward)(&c_call); });
     }
     const std::string message = text_or_empty(error);
     if (!backward && c_call.saved != nullptr) {
-      call.saved->reset(c_call.saved, [release = kernel.release](void* saved) {
-        if (release != nullptr) release(saved);
+      call.saved->reset(c_call.saved, [release = kernel.release, environment = environment_](void* saved) {
+        if (release == nullptr) return;
+        const FloatEnvironment own(Direction::forward, nullptr, &environment);
+        tell_gate(channel::Kind::enters_release);
+        without_thread_exit([&] { release(saved); });
+        tell_gate(channel::Kind::leaves_kernel);
       });
     }
     if (error != nullptr) throw Error(message);
@@ -238,27 +254,24 @@ bool is_plugin_path(const std::string& name) {
 Backend load_plugin(const std::string& path) { return load(path).first; }
 
 Backend describe_plugin(const std::string& path, const std::filesystem::path& program, double timeout) {
-  // Loading a large library takes long on a busy machine, however quick its kernels are meant to be.
-  constexpr double kLeastSeconds = 10;
-  const double seconds = std::max(timeout, kLeastSeconds);
-  ChildProcess child(program, "describe-plugin", path);
-  if (!child.readable_within(seconds))
-    throw Error(text(path, ": it did not finish loading within ", seconds, " s"));
-  const std::optional<channel::Message> message = channel::receive(child.socket());
-  if (!message) throw Error(text(path, ": loading it ended with ", child.stop()));
-  if (message->kind == channel::Kind::error) throw Error(message->payload);
-  return backend_of(path, naming(path, [&] { return PluginDescription::decode(message->payload); }),
+  std::string description;
+  try {
+    description = ChildProcess(program, "describe-plugin", path, timeout).greeting();
+  } catch (const Silence&) {
+    return {.name = path, .unavailable = "the run was interrupted while it was loading"};
+  }
+  return backend_of(path, naming(path, [&] { return PluginDescription::decode(description); }),
                     [](std::size_t, const ForeignCall&, bool) {
                       throw Error("a plug-in's kernels only run in a worker process");
                     });
 }
 
 int serve_description(const std::string& path) {
-  prepare_as_child();
+  start_supervised();
   try {
-    channel::send(channel::kWorkerSocket, channel::Kind::result, load(path).second.encode());
+    tell_gate(channel::Kind::ready, load(path).second.encode());
   } catch (const std::exception& error) {
-    channel::send(channel::kWorkerSocket, channel::Kind::error, error.what());
+    tell_gate(channel::Kind::error, error.what());
   }
   // The library's destructors have nothing to add.
   _exit(0);

@@ -13,12 +13,13 @@ namespace seqparity {
 /// with /, ./ or ../.
 bool is_plugin_path(const std::string& name);
 
-/// Loads the library into this process, for good. Throws Error, starting with the path.
+/// Loads the library into this process, which must be a worker, for good. Throws Error, starting with the
+/// path.
 Backend load_plugin(const std::string& path);
 
 /// The same declarations, but nothing of the library runs here: `program` loads it in a process of its own.
 /// The backend's kernels cannot be called. Throws Error, also if loading crashes or takes over `timeout`
-/// seconds.
+/// seconds. If interrupt_flag() cuts loading short, the backend is unavailable.
 Backend describe_plugin(const std::string& path, const std::filesystem::path& program, double timeout);
 
 /// The main function of `seqparity describe-plugin`, which describe_plugin() starts.

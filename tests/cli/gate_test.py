@@ -1,9 +1,11 @@
 """check, fuzz, replay, selftest and report."""
 
+import os
 import shlex
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 from program import PROGRAM, ProgramTest
 
@@ -17,6 +19,11 @@ def findings_of(report):
 
 def cases_in(report):
     return sum(row["cases"] for backend in report["backends"] for row in backend["rows"])
+
+
+def catches(process, number):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("SigCgt:")[1].split()[0], 16) >> (number - 1) & 1
 
 
 class Gate(ProgramTest):
@@ -90,3 +97,36 @@ class Fuzz(ProgramTest):
             process.send_signal(signal.SIGINT)
         self.assertEqual(process.returncode, 1)
         self.assertTrue(findings_of(self.report("found/report.json"))[0]["replay"])
+
+
+class Signals(ProgramTest):
+    def test_a_signal_to_the_process_group_is_an_interruption(self):
+        fuzz = ("fuzz", "--backend", "cpu", "--seconds", "600")
+        # With no delay, the signal finds the workers starting.
+        for words, number, delay in (
+            (fuzz, signal.SIGTERM, 0),
+            (fuzz, signal.SIGTERM, 0.3),
+            (fuzz, signal.SIGHUP, 0.1),
+            (("check",), signal.SIGINT, 0),
+            (("selftest",), signal.SIGTERM, 0.1),
+        ):
+            with self.subTest(words=words, number=number, delay=delay):
+                (self.folder / "r.json").unlink(missing_ok=True)
+                gate = subprocess.Popen(
+                    [PROGRAM, *words, "--report", "r.json"],
+                    cwd=self.folder,
+                    stdout=subprocess.DEVNULL,
+                    start_new_session=True,
+                    preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+                )
+                self.addCleanup(gate.kill)
+                while gate.poll() is None and not catches(gate, number):
+                    time.sleep(0.001)
+                time.sleep(delay)
+                # As timeout(1) does it.
+                gate.send_signal(number)
+                os.killpg(gate.pid, number)
+                self.assertEqual(gate.wait(100), 3)
+                report = self.report("r.json")
+                self.assertIn("interrupted", report["reasons"])
+                self.assertEqual(findings_of(report), [])

@@ -1,8 +1,11 @@
 """Plug-ins and conventions through the `seqparity` command."""
 
+import contextlib
 import os
 import shlex
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 from program import PROGRAM, ROOT, ProgramTest
@@ -27,10 +30,27 @@ TORCH_CASE = {
     },
 }
 
+# Only a run that would never end takes this long, or one whose pipes are held by a process that it left behind.
+PATIENCE = 100
+
+
+def descendants(process):
+    """The youngest first."""
+    listed = subprocess.run(["cat", *Path("/proc").glob("[0-9]*/stat")], capture_output=True, check=False)
+    rows = [
+        (int(line.split()[0]), int(line.rsplit(b")", 1)[1].split()[1])) for line in listed.stdout.splitlines()
+    ]
+    found = [process]
+    for parent in found:
+        found += [child for child, its_parent in rows if its_parent == parent]
+    return found[:0:-1]
+
 
 class PluginTest(ProgramTest):
     def with_specimen(self, status, *words, **variables):
-        return self.run_program(status, *words, "--backend", SPECIMEN, env=os.environ | variables)
+        return self.run_program(
+            status, *words, "--backend", SPECIMEN, env=os.environ | variables, timeout=PATIENCE
+        )
 
     def failure(self, fault, wanted, *options, **variables):
         """The finding about `wanted`, whose case must be small and replay."""
@@ -103,6 +123,97 @@ class Faults(PluginTest):
     def test_an_error(self):
         self.assertIn("too many rows", self.failure("refuses", "no_refusal")["message"])
 
+    def test_an_error_that_lasts_is_not_blamed_on_later_cases(self):
+        self.with_specimen(1, "fuzz", "--cases", 60, "--jobs", 1, "--report", "r.json", FAULT="refuses")
+        (row,) = self.report("r.json")["backends"][0]["rows"]
+        self.assertGreater(row["forward"]["verdicts"]["pass"], 0)
+
+    def test_a_crash_in_release(self):
+        finding = self.failure("crash", "no_crash", WHERE="release")
+        self.assertIn("release ended with signal 6", finding["message"])
+
+
+class Processes(PluginTest):
+    def replayed(self, status, fault, where, *options):
+        case = self.write("case.json", TORCH_CASE)
+        return self.with_specimen(status, "replay", case, *options, FAULT=fault, WHERE=where).stdout
+
+    def test_every_way_to_end_is_a_crash(self):
+        for fault, where, message in (
+            ("exit", "forward", "forward ended with exit status 0"),
+            ("_exit", "release", "release ended with exit status 0"),
+            ("exit", "thread", "ended with exit status 0"),
+            ("pthread_exit", "forward", "forward ended the thread that called it"),
+            ("pthread_exit", "release", "release ended the thread that called it"),
+            ("thread_vanishes", "forward", "forward ended the thread that called it"),
+            ("daemon_and_crash", "forward", "forward ended with signal 6"),
+            ("closes_3", "forward", "forward closed descriptor 3"),
+            ("writes_3", "forward", "forward wrote to descriptor 3"),
+            ("raises_sigterm", "forward", "forward ended with signal 15"),
+            ("signals_group", "forward", "forward ended with signal 2"),
+        ):
+            with self.subTest(fault=fault, where=where):
+                said = self.replayed(1, fault, where)
+                self.assertIn("no_crash", said)
+                self.assertIn(message, said)
+
+    def test_every_way_to_stand_still_is_a_hang(self):
+        for fault, where, message in (
+            ("hang", "release", "release did not return within 1 s"),
+            ("half_message", "forward", "forward did not return within 1 s"),
+            ("stops", "thread", " 1 s"),
+        ):
+            with self.subTest(fault=fault, where=where):
+                said = self.replayed(1, fault, where, "--timeout", 1)
+                self.assertIn("no_hang", said)
+                self.assertIn(message, said)
+
+    def test_run_and_golden_verify_see_it_too(self):
+        case = self.write("case.json", TORCH_CASE)
+        for words in (("run", case, "--output", "out.json"), ("golden", "verify")):
+            said = self.with_specimen(1, *words, FAULT="exit", WHERE="release").stdout
+            self.assertIn("release ended with exit status 0", said)
+
+    def test_a_fork_is_no_fault(self):
+        for fault in ("daemon", "fork_returns"):
+            for where in ("load", "forward", "release"):
+                with self.subTest(fault=fault, where=where):
+                    self.replayed(0, fault, where)
+
+    def signalled(self, send, fault, where):
+        """The exit status of a check that gets signals from `send` while the plug-in waits."""
+        for mark in ("waiting", "loaded", "r.json"):
+            (self.folder / mark).unlink(missing_ok=True)
+        gate = subprocess.Popen(
+            [PROGRAM, "check", "--quick", "--jobs", "1", "--backend", SPECIMEN, "--report", "r.json"],
+            cwd=self.folder,
+            env=os.environ | {"FAULT": fault, "WHERE": where},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self.addCleanup(gate.kill)
+        while not (self.folder / "waiting").exists() and gate.poll() is None:
+            time.sleep(0.01)
+        send(gate.pid)
+        gate.communicate(timeout=PATIENCE)
+        return gate.returncode
+
+    def test_a_signal_to_every_process_is_an_interruption(self):
+        def send(gate):
+            for process in (*descendants(gate), gate):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process, signal.SIGTERM)
+
+        for where in ("load", "second_load", "forward"):
+            with self.subTest(where):
+                self.assertEqual(self.signalled(send, "waits", where), 3)
+                self.assertIn("interrupted", self.report("r.json")["reasons"])
+
+    def test_nothing_outlives_a_gate_that_is_killed(self):
+        status = self.signalled(lambda gate: os.killpg(gate, signal.SIGKILL), "daemon_and_wait", "forward")
+        self.assertEqual(status, -signal.SIGKILL)
+
 
 class Loading(PluginTest):
     def test_what_is_no_plugin(self):
@@ -113,7 +224,6 @@ class Loading(PluginTest):
 
     def test_wrong_plugins(self):
         for fault, cause in {
-            "crash_on_load": "loading it ended with signal 6",
             "null": "returned NULL",
             "version": "built for version 2",
             "no_abi": "must be SEQPARITY_ABI",
@@ -125,6 +235,18 @@ class Loading(PluginTest):
         }.items():
             with self.subTest(fault):
                 self.refused(cause, "check", "--backend", SPECIMEN, env=os.environ | {"FAULT": fault})
+
+    def test_trouble_while_loading_is_bad_input_in_any_process(self):
+        for fault, cause in {
+            "daemon_and_crash": "loading it ended with signal 6",
+            "pthread_exit": "loading it ended the thread that called it",
+            "raises_sigterm": "loading it ended with signal 15",
+        }.items():
+            for where in ("load", "second_load"):
+                with self.subTest(fault=fault, where=where):
+                    (self.folder / "loaded").unlink(missing_ok=True)
+                    variables = os.environ | {"FAULT": fault, "WHERE": where}
+                    self.refused(cause, "check", "--backend", SPECIMEN, env=variables, timeout=PATIENCE)
 
     def test_an_unavailable_plugin_is_undecided(self):
         self.assertIn("AVX-1024", self.with_specimen(3, "check", FAULT="unavailable").stdout)

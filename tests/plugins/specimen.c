@@ -1,11 +1,16 @@
-/* The example's plug-in, with the fault that the variable FAULT names. With DEVICE=cuda it takes the mock
- * driver's memory. */
+/* The example's plug-in, with the fault that the variable FAULT names. WHERE moves a fault of misbehave()
+ * from forward to release, thread, load or second_load. With DEVICE=cuda it takes the mock driver's memory.
+ */
 
+#include <fcntl.h>
 #include <fenv.h>
+#include <pthread.h>
 #include <seqparity/plugin.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "mock_cuda.h"
@@ -15,6 +20,79 @@ const SeqparityPlugin* example_plugin(void);
 static int has(const char* fault) {
   const char* chosen = getenv("FAULT");
   return chosen != NULL && strcmp(chosen, fault) == 0;
+}
+
+static int is_at(const char* place) {
+  const char* chosen = getenv("WHERE");
+  return strcmp(chosen != NULL ? chosen : "forward", place) == 0;
+}
+
+/* Whether the file is new. */
+static int leave_mark(const char* name) { return close(open(name, O_CREAT | O_EXCL, 0600)) == 0; }
+
+static void hang(void) {
+  for (;;) pause();
+}
+
+static void* idle(void* unused) {
+  hang();
+  return unused;
+}
+
+static void start_thread(void* (*function)(void*)) {
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, function, NULL) == 0) pthread_detach(thread);
+}
+
+/* It keeps every descriptor, and leaves the process group. */
+static void start_daemon(void) {
+  const pid_t child = fork();
+  if (child == 0) {
+    setsid();
+    if (fork() == 0) sleep(200);
+    _exit(0);
+  }
+  waitpid(child, NULL, 0);
+}
+
+static const char* misbehave(void) {
+  if (has("daemon") || has("daemon_and_crash") || has("daemon_and_wait")) start_daemon();
+  if (has("crash") || has("daemon_and_crash")) abort();
+  if (has("hang")) hang();
+  if (has("exit")) exit(0);
+  if (has("_exit")) _exit(0);
+  if (has("pthread_exit")) pthread_exit(NULL);
+  if (has("thread_vanishes")) {
+    start_thread(idle);
+    syscall(SYS_exit, 0);
+  }
+  if (has("fork_returns")) {
+    const pid_t child = fork();
+    if (child > 0) waitpid(child, NULL, 0);
+  }
+  if (has("closes_3")) close(3);
+  if (has("writes_3") && write(3, "x", 1) < 0) abort();
+  if (has("half_message") && write(3, "x", 1) == 1) hang();
+  if (has("stops")) raise(SIGSTOP);
+  if (has("raises_sigterm")) raise(SIGTERM);
+  if (has("signals_group")) kill(0, SIGINT);
+  if (has("refuses")) return "too many rows";
+  if (has("waits") || has("daemon_and_wait")) {
+    leave_mark("waiting");
+    if (sleep(200) != 0) return "its sleep was cut short";
+  }
+  return NULL;
+}
+
+static void* misbehave_soon(void* unused) {
+  usleep(20000);
+  misbehave();
+  return unused;
+}
+
+static void release(void* saved) {
+  (void)saved;
+  misbehave();
 }
 
 static const SeqparityCall* original;
@@ -42,6 +120,8 @@ static int is_described_well(const SeqparityCall* call) {
 }
 
 static const char* forward(SeqparityCall* call) {
+  static const char* lasting_error;
+  if (lasting_error != NULL) return "an earlier error has not gone away";
   if (!is_described_well(call)) return "the call is not as the header says";
   original = call;
   SeqparityCall mapped = *call;
@@ -50,12 +130,12 @@ static const char* forward(SeqparityCall* call) {
 
   const int64_t* shape = call->tensor(call, "output")->shape;
   if (shape[0] >= 3) {
-    if (has("crash")) abort();
-    while (has("hang")) pause();
+    if (is_at("forward") && (lasting_error = misbehave()) != NULL) return lasting_error;
+    if (is_at("release")) call->saved = call;
+    if (is_at("thread")) start_thread(misbehave_soon);
     if (has("overrun")) ((float*)seqparity_data(&mapped, "output"))[shape[0] * shape[1]] = 0;
     if (has("modifies")) *(float*)seqparity_data(&mapped, "weight_hh_l0") += 1;
     if (has("rounds_up")) fesetround(FE_UPWARD);
-    if (has("refuses")) return "too many rows";
   }
   return wrong_device ? "a tensor is on the wrong device" : NULL;
 }
@@ -67,11 +147,13 @@ const SeqparityPlugin* seqparity_plugin(void) {
     int64_t added;
   } grown;
   static SeqparityKernel kernel;
-  if (has("crash_on_load")) raise(SIGABRT);
+  if (is_at("load") || (is_at("second_load") && !leave_mark("loaded"))) misbehave();
+  if (has("exit")) atexit(hang);
   if (has("null")) return NULL;
 
   kernel = *example_plugin()->kernels;
   kernel.forward = forward;
+  kernel.release = release;
   kernel.limits = has("bad_limit") ? "max_widht=4" : "max_width=4 max_steps=8 max_sequences=8";
   if (has("needless_backward")) kernel.backward = forward;
   grown.plugin = *example_plugin();
