@@ -10,7 +10,7 @@ if(NOT SEQPARITY_CUDNN_LIBRARY OR NOT SEQPARITY_CUDNN_INCLUDE_DIR)
   return()
 endif()
 
-add_executable(gpu_bench cudnn.cc main.cc ours.cc)
+add_executable(gpu_bench cudnn.cc main.cc ours.cc padded.cc)
 seqparity_compile_options(gpu_bench)
 target_compile_options(gpu_bench PRIVATE -O1)
 target_include_directories(gpu_bench SYSTEM PRIVATE ${SEQPARITY_CUDNN_INCLUDE_DIR})

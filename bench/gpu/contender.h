@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -50,6 +51,11 @@ enum class CudnnAlgorithm { standard, persistent, persistent_small };
 std::unique_ptr<Contender> cudnn(const gpu::StreamLease& stream, const Problem& problem,
                                  CudnnAlgorithm algorithm);
 std::string cudnn_version();
+
+/// For an implementation that needs equal lengths. `make` gets the problem with every sequence padded to the
+/// longest, with zeros for input and upstream gradient. Padding and removing it are not timed.
+std::unique_ptr<Contender> padded(const Problem& problem,
+                                  const std::function<std::unique_ptr<Contender>(const Problem&)>& make);
 
 /// An array on the device.
 template <class T>

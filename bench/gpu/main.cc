@@ -55,7 +55,7 @@ struct Entrant {
 };
 
 /// `cuda`, `cublas`, and then each of cuDNN's algorithms that takes the problem.
-std::vector<Entrant> line_up(const gpu::StreamLease& stream, const Problem& problem, bool equal_lengths) {
+std::vector<Entrant> line_up(const gpu::StreamLease& stream, const Problem& problem) {
   std::vector<Entrant> entrants;
   const auto enter = [&](const std::string& name, std::unique_ptr<Contender> contender) {
     contender->enqueue(false);
@@ -68,11 +68,14 @@ std::vector<Entrant> line_up(const gpu::StreamLease& stream, const Problem& prob
   enter("cuda", ours(stream, problem, gpu::Method::cuda));
   enter("cublas", ours(stream, problem, gpu::Method::cublas));
   enter("standard", cudnn(stream, problem, CudnnAlgorithm::standard));
-  if (!equal_lengths) return entrants;  // The persistent algorithms need them.
+  // The persistent algorithms need equal lengths.
   for (const auto& [name, algorithm] : {std::pair("persistent", CudnnAlgorithm::persistent),
                                         std::pair("persistent, small", CudnnAlgorithm::persistent_small)}) {
     try {
-      enter(name, cudnn(stream, problem, algorithm));
+      const auto make = [&, algorithm = algorithm](const Problem& equal) {
+        return cudnn(stream, equal, algorithm);
+      };
+      enter(name, padded(problem, make));
     } catch (const Error& error) {
       std::fprintf(stderr, "cuDNN's algorithm \"%s\" is left out: %s\n", name, error.what());
     }
@@ -143,8 +146,7 @@ void run() {
   for (const auto& [name, width, lengths] : workloads) {
     for (const bool is_lstm : {false, true}) {
       const Problem problem = make_problem(is_lstm, width, lengths);
-      const std::vector<Entrant> entrants =
-          line_up(stream, problem, std::equal(lengths.begin() + 1, lengths.end(), lengths.begin()));
+      const std::vector<Entrant> entrants = line_up(stream, problem);
       for (const bool training : {false, true}) {
         const std::vector<double> seconds = race(*stream, entrants, training);
         const auto best_peer = std::min_element(seconds.begin() + 2, seconds.end());

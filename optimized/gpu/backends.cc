@@ -38,7 +38,13 @@ void run_on(Device& device, const Call& call, bool backward) {
   const std::lock_guard lock(one_at_a_time);
   const Backend on_device = make_backend("", device.float32(), device.float64());
   StagedCall staged(device, call, backward);
-  (backward ? on_device.backward : on_device.forward)(staged.call());
+  try {
+    (backward ? on_device.backward : on_device.forward)(staged.call());
+  } catch (const Error&) {
+    // If a kernel has faulted, that is the cause. cuBLAS says only that it could not run.
+    device.wait();
+    throw;
+  }
   staged.finish();
 }
 

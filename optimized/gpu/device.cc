@@ -1,6 +1,7 @@
 #include "seqparity/optimized/gpu/device.h"
 
 #include <array>
+#include <cstdint>
 #include <optional>
 
 #include "seqparity/core/text.h"
@@ -8,6 +9,15 @@
 
 namespace seqparity::gpu {
 namespace {
+
+/// By default every wait gives the pool's unused memory back to the system, and the gate waits in every call.
+void keep_freed_memory() {
+  std::uint64_t kept_bytes = std::uint64_t{1} << 30;
+  cudaMemPool_t pool = nullptr;
+  check(cudaDeviceGetMemPool(&pool, current_limits().device), "looking for the memory pool");
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes),
+        "setting up the memory pool");
+}
 
 class CurrentDevice final : public Device {
  public:
@@ -26,8 +36,10 @@ class CurrentDevice final : public Device {
 
   void download(const std::byte* from, std::span<std::byte> to) override {
     copy(to.data(), from, to.size(), cudaMemcpyDeviceToHost);
-    check(cudaStreamSynchronize(*stream()), "running the kernels");
+    wait();
   }
+
+  void wait() override { check(cudaStreamSynchronize(*stream()), "running the kernels"); }
 
  private:
   void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
@@ -35,7 +47,10 @@ class CurrentDevice final : public Device {
   }
 
   const StreamLease& stream() {
-    if (!stream_) stream_ = new_stream();
+    if (!stream_) {
+      keep_freed_memory();
+      stream_ = new_stream();
+    }
     return stream_;
   }
 

@@ -23,8 +23,9 @@ class Device {
 
   /// A copy in new device memory, aligned to 256 bytes.
   virtual std::shared_ptr<std::byte> upload(std::span<const std::byte> bytes) = 0;
-  /// Waits for the work so far.
+  /// These two wait for the work so far, and so report its faults.
   virtual void download(const std::byte* from, std::span<std::byte> to) = 0;
+  virtual void wait() = 0;
 };
 
 /// The module's one symbol. The device is never destroyed, because CUDA may be gone when a program's statics

@@ -28,7 +28,7 @@ class Context {
   explicit Context(Method method, CUstream_st* stream = nullptr);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
-  /// Waits for the stream.
+  /// Waits for the stream, so it may not run during a capture.
   ~Context();
 
   /// T is float or double. A call throws Error if device memory runs out, and the context stays usable.

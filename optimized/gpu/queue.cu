@@ -31,7 +31,7 @@ struct Fill {
 }  // namespace
 
 Queue::Queue(Method method, cudaStream_t stream)
-    : limits_(current_limits()), stream_(std::make_shared<const cudaStream_t>(stream)) {
+    : limits_(current_limits()), stream_(std::make_shared<Stream>(stream)) {
   if (method != Method::cuda) blas_.emplace(stream_, method == Method::cublas_tf32);
 }
 

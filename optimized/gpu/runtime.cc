@@ -1,5 +1,7 @@
 #include "seqparity/optimized/gpu/runtime.h"
 
+#include <array>
+
 #include "seqparity/core/error.h"
 #include "seqparity/core/text.h"
 
@@ -12,11 +14,37 @@ int attribute(cudaDeviceAttr which, int device) {
   return value;
 }
 
+/// After one of these, every later CUDA call of the process fails too.
+bool is_kernel_fault(cudaError_t status) {
+  return contains(
+      std::array{cudaErrorIllegalAddress, cudaErrorMisalignedAddress, cudaErrorInvalidAddressSpace,
+                 cudaErrorIllegalInstruction, cudaErrorInvalidPc, cudaErrorHardwareStackError,
+                 cudaErrorAssert, cudaErrorLaunchTimeout, cudaErrorLaunchFailure},
+      status);
+}
+
+/// While this lives, the thread may free memory without spoiling the capture of some other stream.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 }  // namespace
 
 void check(cudaError_t status, std::string_view doing) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Reported here, so the caller's next check must not find it again.
+  // Kernels run later than they are launched, so `doing` says nothing about their faults.
+  if (is_kernel_fault(status)) {
+    throw Error(text("a kernel faulted on the device: ", cudaGetErrorString(status),
+                     "; CUDA is unusable until this process ends"));
+  }
   throw Error(text("CUDA failed while ", doing, ": ", cudaGetErrorString(status)));
 }
 
@@ -47,13 +75,53 @@ bool capturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
+Stream::~Stream() {
+  free_unused();
+  cudaStreamSynchronize(handle_);
+}
+
+void* Stream::allocate(std::size_t bytes) {
+  free_unused();
+  void* data = nullptr;
+  const cudaError_t status = cudaMallocAsync(&data, bytes, handle_);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    throw Error(text("out of device memory: ", bytes, " more bytes are needed; use a smaller batch"));
+  }
+  check(status, "allocating memory");
+  return data;
+}
+
+void Stream::free(void* data) noexcept {
+  {
+    const std::lock_guard lock(mutex_);
+    unused_.push_back(data);
+  }
+  free_unused();
+}
+
+void Stream::free_unused() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (unused_.empty()) return;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  // Asking about the default stream is an error while a stream that it waits for is captured.
+  if (cudaStreamIsCapturing(handle_, &status) != cudaSuccess) {
+    cudaGetLastError();
+    return;
+  }
+  if (status != cudaStreamCaptureStatusNone) return;
+  const RelaxedCapture relaxed;
+  // Freeing fails only on a device that has already failed, which the next call or wait reports.
+  for (void* data : unused_) cudaFreeAsync(data, handle_);
+  unused_.clear();
+}
+
 StreamLease new_stream() {
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-  return {new cudaStream_t(stream), [](const cudaStream_t* owned) {
-            cudaStreamSynchronize(*owned);
-            cudaStreamDestroy(*owned);
-            delete owned;
+  cudaStream_t handle = nullptr;
+  check(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "creating a stream");
+  return {new Stream(handle), [handle](const Stream* stream) {
+            delete stream;
+            cudaStreamDestroy(handle);
           }};
 }
 
@@ -64,23 +132,20 @@ void* Block::reserve(const StreamLease& stream, std::size_t bytes) {
     throw Error("the GPU workspace cannot grow during stream capture: make the same call once before");
   }
   release();
-  void* data = nullptr;
-  const cudaError_t status = cudaMallocAsync(&data, bytes, *stream);
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    throw Error(text("out of device memory: ", bytes, " more bytes are needed; use a smaller batch"));
-  }
-  check(status, "allocating memory");
+  data_ = stream->allocate(bytes);
   stream_ = stream;
   bytes_ = bytes;
-  return data_ = data;
+  return data_;
 }
 
 void Block::release() noexcept {
   if (data_ == nullptr) return;
-  // Freeing fails only on a device that has already failed, which the next call or wait reports.
-  const StreamLease stream = stream_.lock();
-  stream ? cudaFreeAsync(data_, *stream) : cudaFree(data_);
+  if (const StreamLease stream = stream_.lock()) {
+    stream->free(data_);
+  } else {
+    const RelaxedCapture relaxed;
+    cudaFree(data_);
+  }
   data_ = nullptr;
   bytes_ = 0;
 }

@@ -4,8 +4,10 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Statuses, the device and its memory.
 
@@ -28,8 +30,33 @@ std::string current_device_name();
 /// Whether work that is given to the stream goes into a graph.
 bool capturing(cudaStream_t stream);
 
-/// A stream that may be used while this lives. Its owner waits for the stream before letting go.
-using StreamLease = std::shared_ptr<const cudaStream_t>;
+/// A stream, and memory in its order.
+class Stream {
+ public:
+  /// Does not own the stream, which must outlive this.
+  explicit Stream(cudaStream_t handle) : handle_(handle) {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  /// Waits for the stream.
+  ~Stream();
+
+  operator cudaStream_t() const { return handle_; }
+
+  /// Not during a capture. Throws Error if there is not enough memory.
+  void* allocate(std::size_t bytes);
+  /// A graph cannot free memory that is older than it. So during a capture the memory is kept, until the
+  /// next allocate() or free() outside one, or the destructor.
+  void free(void* data) noexcept;
+
+ private:
+  void free_unused() noexcept;
+
+  cudaStream_t handle_;
+  std::mutex mutex_;  ///< A Saved may be destroyed on any thread.
+  std::vector<void*> unused_;
+};
+
+using StreamLease = std::shared_ptr<Stream>;
 
 /// A stream of our own, which does not wait for the default stream.
 StreamLease new_stream();
@@ -49,7 +76,7 @@ class Block {
  private:
   void release() noexcept;
 
-  std::weak_ptr<const cudaStream_t> stream_;
+  std::weak_ptr<Stream> stream_;
   void* data_ = nullptr;
   std::size_t bytes_ = 0;
 };

@@ -61,11 +61,20 @@ endfunction()
 seqparity_gpu_mutant(barrier gru.cu resident.cuh "__syncthreads();  // Every column" "// Every column")
 seqparity_gpu_mutant(index sums.cu sums.cu "first_k + k < end_k" "first_k + k <= end_k")
 
+set(bench_dir ${PROJECT_SOURCE_DIR}/bench/gpu)
 seqparity_test(gpu_emulated
-  SOURCES emulated_test.cc results_test.cc
+  SOURCES emulated_test.cc padded_test.cc results_test.cc ${bench_dir}/ours.cc ${bench_dir}/padded.cc
   USES seqparity_emulated_entry seqparity::cpu seqparity::hash_cases)
+target_include_directories(test_gpu_emulated PRIVATE ${bench_dir})
 target_compile_definitions(test_gpu_emulated PRIVATE SEQPARITY_MODULE_DIR="${module_dir}")
 add_dependencies(test_gpu_emulated seqparity_emulated_module)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+foreach(suite bundle fault)
+  add_test(NAME gpu_${suite} COMMAND Python3::Interpreter -B -m unittest ${suite}_test
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endforeach()
+set_tests_properties(gpu_fault PROPERTIES ENVIRONMENT "SEQPARITY=$<TARGET_FILE:seqparity>")
 
 if(TARGET seqparity_gpu_module)
   target_compile_definitions(test_gpu_emulated PRIVATE SEQPARITY_HAS_CUDA)

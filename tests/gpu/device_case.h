@@ -6,10 +6,15 @@
 
 #include "optimized/sample_case.h"
 #include "seqparity/core/binding.h"
-#include "seqparity/optimized/gpu/gpu.h"
+#include "seqparity/optimized/gpu/backends.h"
 #include "seqparity/optimized/gpu/runtime.h"
 
 namespace seqparity::testing {
+
+/// The backend on the code that the test links, rather than on a module.
+inline Backend linked_backend(gpu::Method method) {
+  return gpu::backend_on(*gpu::seqparity_gpu_device(SEQPARITY_VERSION, method), method);
+}
 
 /// A float32 case whose tensors stay in device memory, for calls through the library's own interface.
 template <class Layer>

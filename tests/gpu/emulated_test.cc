@@ -6,9 +6,10 @@
 
 #include "emulation.h"
 #include "gpu/device_case.h"
-#include "optimized/hash_cases.h"
+#include "gpu/recipes.h"
 #include "seqparity/optimized/gpu/backends.h"
-#include "seqparity/optimized/gpu/launch.cuh"
+#include "seqparity/optimized/gpu/resident.cuh"
+#include "seqparity/optimized/gpu/staging.h"
 
 namespace seqparity::testing {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 using emulation::counts;
 using gpu::Method;
 using ::testing::HasSubstr;
+using ::testing::Lt;
 using ::testing::ThrowsMessage;
 
 TEST(Host, NeverWaitsAndInSteadyStateReplaysWithoutAllocating) {
@@ -88,6 +90,121 @@ TEST(Host, FreesEverythingWhenSavedOutlivesItsContextAndStream) {
   EXPECT_EQ(counts.live_bytes, before);
 }
 
+TEST(Host, FreesAfterACaptureWhatEndedDuringIt) {
+  const gpu::StreamLease stream = gpu::new_stream();
+  const gpu::Context context(Method::cuda, *stream);
+  DeviceCase<Gru<float>> gru(stream, {"gru", 2, {3}, 4});
+  gru.enqueue(context);
+  const auto before = counts.live_bytes;
+
+  // The Saved of another layer drops its memory, even though the call is then refused.
+  DeviceCase<Lstm<float>> lstm(stream, {"lstm", 1, {1}, 1});
+  const auto lstm_bytes = counts.live_bytes - before;
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamBeginCapture(*stream, cudaStreamCaptureModeThreadLocal), cudaSuccess);
+  EXPECT_THAT([&] { forward(context.kernels<float>(), lstm.layer, &gru.saved); },
+              ThrowsMessage<Error>(HasSubstr("cannot grow")));
+  ASSERT_EQ(cudaStreamEndCapture(*stream, &graph), cudaSuccess);
+  cudaGraphDestroy(graph);
+
+  gru.enqueue(context);
+  EXPECT_EQ(counts.live_bytes, before + lstm_bytes);
+}
+
+/// Puts back what a test has changed of the emulated device, and of the environment.
+class Emulated : public ::testing::Test {
+ protected:
+  ~Emulated() override {
+    emulation::hardware = {};
+    emulation::fault = cudaSuccess;
+    unsetenv("SEQPARITY_EMULATED_FAULT");
+    unsetenv("SEQPARITY_GPU_MARGINS");
+  }
+};
+
+TEST_F(Emulated, AFaultIsReportedByTheCallThatCausedIt) {
+  const Case subject = sample_case({"lstm", 2, {3}, 4}, DType::float32);
+  const Case innocent = sample_case({"gru", 2, {3}, 4}, DType::float32);
+  // The device runs as late as it can, and as early: then a launch or cuBLAS meets the fault first.
+  for (const std::size_t most_pending : {1024, 0}) {
+    for (const Method method : {Method::cuda, Method::cublas}) {
+      emulation::hardware.most_pending = most_pending;
+      emulation::fault = cudaSuccess;
+      setenv("SEQPARITY_EMULATED_FAULT", "LstmBackward", 1);
+      const Backend backend = linked_backend(method);
+      EXPECT_NO_THROW(run_directly(backend, innocent));
+      const auto says_so = ThrowsMessage<Error>(
+          HasSubstr("a kernel faulted on the device: an illegal memory access was encountered"));
+      // The matcher calls again if it fails, so it is given the first call's exception.
+      std::exception_ptr first;
+      try {
+        run_directly(backend, subject);
+      } catch (const Error&) {
+        first = std::current_exception();
+      }
+      ASSERT_TRUE(first);
+      EXPECT_THAT([&] { std::rethrow_exception(first); }, says_so);
+      EXPECT_THAT([&] { run_directly(backend, innocent); }, says_so);
+    }
+  }
+}
+
+// compute-sanitizer's racecheck sees only these recipes.
+TEST_F(Emulated, TheRecipesGiveAResidentBlockASecondGroupOnAnH100) {
+  emulation::hardware = {.multiprocessors = 132, .shared_bytes = 227 << 10};
+  const gpu::StreamLease stream = gpu::new_stream();
+  const gpu::Context context(Method::cuda, *stream);
+  const auto expect_second_group = [&]<class Layer>(std::type_identity<Layer>, const std::string& layer) {
+    Recipe largest;
+    for (const Recipe& recipe : gpu_recipes()) {
+      if (recipe.layer == layer && recipe.sequences > largest.sequences) largest = recipe;
+    }
+    DeviceCase<Layer> batch(stream, largest);
+    const Index with_two_steps = sequence_to_batch(batch.layer.offsets).live(1);
+    std::vector<Index> first_groups;
+    emulation::hardware.on_launch = [&](const std::string& kernel, const cudaLaunchConfig_t& config) {
+      if (kernel.find("Resident") != std::string::npos)
+        first_groups.push_back(Index{config.gridDim.x} * gpu::kLargeGroup);
+    };
+    batch.enqueue(context);
+    emulation::hardware.on_launch = nullptr;
+    EXPECT_THAT(first_groups, ::testing::ElementsAre(Lt(with_two_steps), Lt(with_two_steps))) << layer;
+    // Only the launches matter here, and a device that has faulted runs none of them.
+    emulation::fault = cudaErrorLaunchFailure;
+    cudaStreamSynchronize(*stream);
+    emulation::fault = cudaSuccess;
+  };
+  expect_second_group(std::type_identity<Gru<float>>(), "gru");
+  expect_second_group(std::type_identity<Lstm<float>>(), "lstm");
+}
+
+TEST_F(Emulated, StagingCopiesACallOnceEachWayAndKeepsThePoolsMemory) {
+  const Backend cuda = linked_backend(Method::cuda);
+  const Case large = sample_case({"lstm", 20, {3}, 8}, DType::float32);
+  run_directly(cuda, large);
+  run_directly(cuda, sample_case({"lstm", 1, {1}, 1}, DType::float32));
+  const emulation::Counts before = counts;
+  run_directly(cuda, large);
+  EXPECT_EQ(counts.copies - before.copies, 4) << "forward and backward, there and back";
+  EXPECT_EQ(counts.pool_growths, before.pool_growths);
+}
+
+TEST_F(Emulated, StagingWithoutMarginsEndsAnAllocationWithEachTensor) {
+  setenv("SEQPARITY_GPU_MARGINS", "0", 1);
+  std::vector<float> values(40);
+  const Call call{.layer = &outer_product_layer(),
+                  .tensors = {{"left", {&values[1], {2, 3}}},
+                              {"right", {&values[10], {2, 2}}},
+                              {"output", {&values[20], {2, 6}}}}};
+  gpu::StagedCall staged(*gpu::seqparity_gpu_device(SEQPARITY_VERSION, Method::cuda), call, false);
+  for (const auto& [name, buffer] : staged.call().tensors) {
+    const std::size_t bytes = sizeof(float) * element_count(buffer.shape);
+    EXPECT_TRUE(emulation::on_device(buffer.data, bytes)) << name;
+    EXPECT_FALSE(emulation::on_device(buffer.data, bytes + 1)) << name;
+  }
+  staged.finish();
+}
+
 /// Each thread reads what the thread `distance` further on has written.
 struct Relay {
   unsigned distance;
@@ -119,7 +236,7 @@ TEST(Emulation, ShowsAMissingBarrier) {
   std::set<int> outcomes;
   for (int round = 0; round < 20; ++round) outcomes.insert(wrong_reads(1, Relay::nothing));
   // Few reads are early when lanes run downwards, and nearly all when they run upwards.
-  EXPECT_THAT(*outcomes.begin(), ::testing::AllOf(::testing::Gt(0), ::testing::Lt(8)));
+  EXPECT_THAT(*outcomes.begin(), ::testing::AllOf(::testing::Gt(0), Lt(8)));
   EXPECT_GT(*outcomes.rbegin(), 56);
 }
 
@@ -146,6 +263,7 @@ class Misbehaving final : public gpu::Device {
   void download(const std::byte* from, std::span<std::byte> to) override {
     std::copy_n(from, to.size(), to.begin());
   }
+  void wait() override {}
 
  private:
   Kernels<float> float32_;

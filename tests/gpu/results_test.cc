@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "gpu/device_case.h"
-#include "optimized/hash_cases.h"
+#include "gpu/recipes.h"
 #include "seqparity/optimized/cpu/backends.h"
 #include "seqparity/optimized/gpu/backends.h"
 
@@ -15,30 +15,6 @@ namespace {
 using gpu::Method;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
-
-Backend linked_backend(Method method) {
-  return gpu::backend_on(*gpu::seqparity_gpu_device(SEQPARITY_VERSION, method), method);
-}
-
-/// The hash cases, and those that take the other paths on an emulated device or on a real one.
-std::vector<Recipe> gpu_recipes() {
-  std::vector<Recipe> recipes = hash_recipes();
-  recipes.insert(recipes.end(), {
-                                    // Groups of sequences in a block, and more than one parcel of ranks.
-                                    {"gru", 700, {2, 0, 3, 1}, 5, 0, "reverse=true"},
-                                    {"lstm", 700, {2, 0, 3, 1}, 6},
-                                    // Weights that are only partly in shared memory.
-                                    {"gru", 3, {3, 1, 2}, 101},
-                                    {"lstm", 3, {3, 1, 2}, 97},
-                                    {"gru", 3, {3, 1, 2}, 150, 0, "linear_before_reset=true"},
-                                    // A launch a phase, with partial tiles on every side.
-                                    {"gru", 19, {1, 4, 1, 0, 2, 1, 1}, 203, 0, "reverse=true,accumulate"},
-                                    {"gru", 3, {2, 0, 3}, 202, 0, "linear_before_reset=true,-h0"},
-                                    {"lstm", 19, {1, 4, 1, 0, 2, 1, 1}, 177, 0, "-cell"},
-                                    {"gated_recurrent", 3, {2, 0, 1}, 200, 0, "schedule=sequence"},
-                                });
-  return recipes;
-}
 
 /// The largest difference within any tensor, over that tensor's largest value. Infinite for a NaN.
 double distance(const Result& got, const Result& want) {
@@ -113,17 +89,13 @@ TEST_P(Library, ReplayedGraphsSeeNewValuesAndOffsets) {
 }
 
 TEST_P(Library, RunsOnTheDefaultStream) {
-  {
-    const gpu::Context context(GetParam());
-    DeviceCase<Gru<float>> gru(std::make_shared<const cudaStream_t>(), kStepwise);
-    for (int round = 0; round < 3; ++round) {
-      gru.refresh();
-      gru.enqueue(context);
-    }
-    expect_right(gru);
+  const gpu::Context context(GetParam());
+  DeviceCase<Gru<float>> gru(std::make_shared<gpu::Stream>(nullptr), kStepwise);
+  for (int round = 0; round < 3; ++round) {
+    gru.refresh();
+    gru.enqueue(context);
   }
-  // Memory is freed in stream order, and nothing else will wait for this stream.
-  EXPECT_EQ(cudaStreamSynchronize(nullptr), cudaSuccess);
+  expect_right(gru);
 }
 
 TEST_P(Library, CanBeCapturedByTheCallerOnceWarm) {
@@ -146,6 +118,34 @@ TEST_P(Library, CanBeCapturedByTheCallerOnceWarm) {
   expect_right(gru);
   cudaGraphExecDestroy(executable);
   cudaGraphDestroy(graph);
+}
+
+TEST_P(Library, LetsASavedEndDuringACapture) {
+  const gpu::StreamLease other_stream = gpu::new_stream();
+  const gpu::Context context(GetParam(), *stream);
+  const gpu::Context other_context(GetParam(), *other_stream);
+  DeviceCase<Gru<float>> gru(stream, {"gru", 2, {3}, 4});
+  const auto saved_by = [&](const gpu::Context& maker) {
+    gru.results();
+    Saved saved;
+    forward(maker.kernels<float>(), gru.layer, &saved);
+    return saved;
+  };
+  // Of another stream, of a context that is gone, and of the stream that is captured.
+  std::vector<Saved> all;
+  all.push_back(saved_by(other_context));
+  ASSERT_EQ(cudaStreamSynchronize(*other_stream), cudaSuccess);
+  all.push_back(saved_by(gpu::Context(GetParam(), *stream)));
+  all.push_back(saved_by(context));
+
+  for (Saved& saved : all) {
+    cudaGraph_t graph = nullptr;
+    ASSERT_EQ(cudaStreamBeginCapture(*stream, cudaStreamCaptureModeThreadLocal), cudaSuccess);
+    saved = {};
+    EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+    EXPECT_EQ(cudaStreamEndCapture(*stream, &graph), cudaSuccess) << "Saved " << &saved - all.data();
+    cudaGraphDestroy(graph);
+  }
 }
 
 TEST_P(Library, IsDoneWithOffsetsWhenACallReturns) {

@@ -13,6 +13,7 @@ struct cublasContext {
 };
 
 const char* cublasGetStatusString(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_EXECUTION_FAILED) return "the function failed to launch on the GPU";
   return status == CUBLAS_STATUS_SUCCESS ? "success" : "an unsupported value or parameter was passed";
 }
 
@@ -79,6 +80,7 @@ template <class T>
 cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t form_a, cublasOperation_t form_b, std::int64_t m,
                     std::int64_t n, std::int64_t k, const T* alpha, const T* a, std::int64_t lda, const T* b,
                     std::int64_t ldb, const T* beta, T* c, std::int64_t ldc) {
+  if (fault != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
   const Stored<T> left(a, form_a, m, k, lda);
   const Stored<T> right(b, form_b, k, n, ldb);
   if (!left.valid() || !right.valid() || !Stored<T>(c, CUBLAS_OP_N, m, n, ldc).valid()) {

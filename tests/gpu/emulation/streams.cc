@@ -1,7 +1,10 @@
 // The device, streams, graphs and launches.
 
+#include <boost/core/demangle.hpp>
+#include <cstdlib>
 #include <map>
 #include <memory>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -11,6 +14,7 @@ using Work = std::vector<std::function<void()>>;
 
 struct CUgraph_st {
   Work work;
+  bool spoiled = false;
 };
 
 struct CUgraphExec_st {
@@ -25,12 +29,10 @@ struct CUstream_st {
 namespace emulation {
 namespace {
 
-/// Bounds the memory that waiting work takes.
-constexpr std::size_t kMostPending = 1024;
 constexpr std::size_t kSharedBytesUnasked = 48 << 10;
 
-/// As on a device, a kernel's failure stays.
-cudaError_t failure = cudaSuccess;
+std::set<CUgraph_st*> captures;
+cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeThreadLocal;
 std::map<const void*, std::size_t> shared_bytes_asked;
 
 CUstream_st& resolve(cudaStream_t stream) {
@@ -43,14 +45,30 @@ void run_pending(CUstream_st& stream) {
   stream.pending.clear();
 }
 
+bool is_to_fault(const std::type_info& arguments) {
+  const char* part = std::getenv("SEQPARITY_EMULATED_FAULT");
+  return part != nullptr && boost::core::demangle(arguments.name()).find(part) != std::string::npos;
+}
+
 }  // namespace
 
 bool is_capturing(cudaStream_t stream) { return resolve(stream).capture != nullptr; }
 
+bool captures_allow_free(cudaStream_t stream) {
+  bool allowed = true;
+  for (CUgraph_st* capture : captures) {
+    if (capture == resolve(stream).capture.get() || capture_mode != cudaStreamCaptureModeRelaxed) {
+      capture->spoiled = true;
+      allowed = false;
+    }
+  }
+  return allowed;
+}
+
 void enqueue(cudaStream_t stream, std::function<void()> work) {
   CUstream_st& to = resolve(stream);
   (to.capture ? to.capture->work : to.pending).push_back(std::move(work));
-  if (to.pending.size() > kMostPending) run_pending(to);
+  if (to.pending.size() > hardware.most_pending) run_pending(to);
 }
 
 cudaError_t allow_shared_memory(const void* kernel, int bytes) {
@@ -59,7 +77,9 @@ cudaError_t allow_shared_memory(const void* kernel, int bytes) {
   return cudaSuccess;
 }
 
-cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::function<void()> thread) {
+cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, const std::type_info& arguments,
+                   std::function<void()> thread) {
+  if (fault != cudaSuccess) return fault;
   if (config.gridDim.x == 0 || config.blockDim.x == 0 || config.blockDim.x > 1024) {
     return cudaErrorInvalidConfiguration;
   }
@@ -67,10 +87,12 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, std::fu
     return cudaErrorInvalidValue;
   }
   ++counts.launches;
-  enqueue(config.stream, [config, thread = std::move(thread)] {
-    if (failure == cudaSuccess && !run_grid(config, thread)) failure = cudaErrorLaunchFailure;
+  if (hardware.on_launch) hardware.on_launch(boost::core::demangle(arguments.name()), config);
+  enqueue(config.stream, [config, thread = std::move(thread), illegal = is_to_fault(arguments)] {
+    if (fault == cudaSuccess && illegal) fault = cudaErrorIllegalAddress;
+    if (fault == cudaSuccess && !run_grid(config, thread)) fault = cudaErrorLaunchFailure;
   });
-  return failure;
+  return cudaSuccess;
 }
 
 }  // namespace emulation
@@ -83,11 +105,13 @@ const char* cudaGetErrorString(cudaError_t error) {
                                     "out of memory",
                                     "invalid configuration argument",
                                     "the threads of a block disagreed about a barrier or a shuffle",
-                                    "operation not permitted when stream is capturing"};
+                                    "operation not permitted when stream is capturing",
+                                    "operation failed due to a previous error during capture",
+                                    "an illegal memory access was encountered"};
   return kTexts[error];
 }
 
-cudaError_t cudaGetLastError() { return emulation::failure; }
+cudaError_t cudaGetLastError() { return emulation::fault; }
 
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = 1;
@@ -125,7 +149,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   if (emulation::is_capturing(stream)) return cudaErrorStreamCaptureUnsupported;
   ++emulation::counts.waits;
   emulation::run_pending(resolve(stream));
-  return emulation::failure;
+  emulation::trim_pool();
+  return emulation::fault;
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
@@ -136,12 +161,22 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
   if (stream == nullptr || stream->capture) return cudaErrorStreamCaptureUnsupported;
   stream->capture = std::make_unique<CUgraph_st>();
+  emulation::captures.insert(stream->capture.get());
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  *graph = resolve(stream).capture.release();
-  return *graph != nullptr ? cudaSuccess : cudaErrorInvalidValue;
+  std::unique_ptr<CUgraph_st> capture = std::move(resolve(stream).capture);
+  *graph = nullptr;
+  if (emulation::captures.erase(capture.get()) == 0) return cudaErrorInvalidValue;
+  if (capture->spoiled) return cudaErrorStreamCaptureInvalidated;
+  *graph = capture.release();
+  return cudaSuccess;
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  std::swap(*mode, emulation::capture_mode);
+  return cudaSuccess;
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
@@ -156,7 +191,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   emulation::enqueue(stream, [all = executable->work] {
     for (const auto& work : *all) work();
   });
-  return emulation::failure;
+  return emulation::fault;
 }
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
