@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, Unpack
 from . import _native
 from ._case import Case, Path, as_case
 from ._errors import Error
-from ._kernel import Declarations, Kernel, KernelFunction, as_list
+from ._kernel import Calls, Declarations, Kernel, KernelFunction, as_list
 from ._paths import PROGRAM
 from ._report import Interrupted, Report, key_of
 from ._settle import lacks_anchor, settle
@@ -118,13 +118,16 @@ class Examination:
     def add(self, kernel: Kernel | str, settings: dict[str, Any], part: str = "") -> None:
         if isinstance(kernel, Kernel) and part:
             kernel = dataclasses.replace(kernel, name=f"{kernel._name} {part}")
-        target = kernel._declared() if isinstance(kernel, Kernel) else kernel
+        calls = Calls()
+        target = kernel._declared(calls) if isinstance(kernel, Kernel) else kernel
         before = json.dumps(self.data)
         with tempfile.TemporaryDirectory() as scratch:
             options = self.settings | {"output": self.output or scratch} | settings
-            text, interruption = _native.examine(before, target, options)
+            with calls:
+                text, interruption = _native.examine(before, target, options)
             self.data = json.loads(text)
             backend = self.data["backends"][-1]
+            self.data["undecided"] += [f"{backend['name']}: {reason}" for reason in calls.undecided]
             if isinstance(kernel, Kernel):
                 settle(self.data, backend, kernel)
             elif part:

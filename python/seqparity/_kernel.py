@@ -1,19 +1,26 @@
 """A Python function as a backend."""
 
+import contextlib
 import copy
+import functools
 import os
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import Any, NamedTuple, NoReturn, TypeAlias, TypedDict
 
 import numpy as np
 
+from . import _torch_compile
 from ._arrays import ArrayLike, Plain, to_plain, type_name
 from ._case import Case, DescribedCase, as_text
-from ._errors import Error, Unsupported
+from ._errors import Error, FellBack, Unsupported
 
 KernelFunction: TypeAlias = Callable[[Case], Mapping[str, ArrayLike]]
+
+#: The contract that was declared for the kernel that is being called, for adapters that choose a precision.
+CONTRACT = ContextVar("CONTRACT", default="")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -84,11 +91,11 @@ class Kernel:
     def _name(self) -> str:
         return self.name or getattr(self.function, "__name__", type(self.function).__name__)
 
-    def _declared(self) -> dict[str, Any]:
+    def _declared(self, calls: "Calls") -> dict[str, Any]:
         if not as_list(self.layer):
             raise Error('a Python kernel needs its layer, such as layer="gru"')
         return {
-            "new_session": lambda: Session(self.function),
+            "new_session": lambda: Session(self, calls),
             "name": self._name,
             "version": self.version,
             "layers": as_list(self.layer),
@@ -117,13 +124,40 @@ class Reply(NamedTuple):
 
 
 def one_line(error: BaseException) -> str:
-    words = " ".join(str(error).encode(errors="replace").decode().split())
+    try:
+        words = " ".join(str(error).encode(errors="replace").decode().split())
+    except (Exception, SystemExit):
+        return ""
     return words if len(words) <= 400 else f"{words[:200]} ... {words[-200:]}"
 
 
-def reply_to_exception(error: Exception) -> Reply:
+def is_interruption(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_interruption, error.exceptions))
+    return isinstance(error, KeyboardInterrupt)
+
+
+@contextlib.contextmanager
+def exit_raises() -> Iterator[None]:
+    """Makes os._exit(0) raise SystemExit. Any other status cannot pass for success, and watchdogs need it."""
+    real_exit, process = os._exit, os.getpid()
+
+    def guarded_exit(status: int) -> NoReturn:
+        if status % 256 == 0 and os.getpid() == process:
+            raise SystemExit(f"os._exit({status})")
+        real_exit(status)
+
+    os._exit = guarded_exit
+    try:
+        yield
+    finally:
+        os._exit = real_exit
+
+
+def reply_to_exception(error: BaseException) -> Reply:
     kind = type(error).__name__
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
+    ours = (__file__, _torch_compile.__file__)
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename not in ours]
     own = [frame for frame in frames if "-packages" not in frame.filename] or frames
     where = "".join(f" at {os.path.basename(f.filename)}:{f.lineno}, in {f.name}" for f in own[-1:])
     return Reply(
@@ -144,28 +178,59 @@ def requests_for(case: Case) -> Iterator[list[str]]:
             yield list(wanted)
 
 
+class Calls:
+    """What the calls of a kernel in one run have in common. It is a context manager around that run."""
+
+    def __init__(self) -> None:
+        #: Why the code under test was not what ran, at least once.
+        self.undecided: list[str] = []
+        self.watch = _torch_compile.CompileWatch()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        closing = self.watch.close()
+        self.undecided = list(dict.fromkeys(self.undecided)) or closing
+
+
 class Session:
     """Calls a kernel on one case, and perhaps again with other values in the same arrays."""
 
-    def __init__(self, function: KernelFunction) -> None:
-        self._function = function
+    def __init__(self, kernel: Kernel, calls: Calls) -> None:
+        self._kernel, self._calls = kernel, calls
         self._arrays: dict[str, Any] = {}
 
     def __call__(self, described: DescribedCase) -> Reply:
         case = Case._of(described)
-        reasons = []
+        reasons, process = [], os.getpid()
         for wanted in requests_for(case):
             try:
-                # The gate draws infinities and NaNs on purpose.
-                with np.errstate(all="ignore"):
-                    returned = self._function(self._asking_for(wanted, case))
+                return self._calls.watch.call(functools.partial(self._call, wanted, case))
             except Unsupported as unsupported:
                 reasons.append(one_line(unsupported) or "the kernel raised Unsupported")
-            except Exception as error:
+            except FellBack as fallback:
+                self._calls.undecided.append(one_line(fallback))
+                return Reply(declined="the code under test did not run")
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                if is_interruption(error):
+                    raise KeyboardInterrupt from error
+                if os.getpid() != process:  # A child that the kernel forked must not go on with the run.
+                    raise
                 return reply_to_exception(error)
-            else:
-                return self._reply_to(returned, case)
         return Reply(declined=reasons[-1])
+
+    def _call(self, wanted: list[str], case: Case) -> Reply:
+        """Converting the result can run the kernel's code too, if its arrays are lazy."""
+        token = CONTRACT.set(self._kernel.contract)
+        try:
+            # The gate draws infinities and NaNs on purpose.
+            with np.errstate(all="ignore"), exit_raises():
+                return self._reply_to(self._kernel.function(self._asking_for(wanted, case)), case)
+        finally:
+            CONTRACT.reset(token)
 
     def _asking_for(self, wanted: list[str], case: Case) -> Case:
         backward = any(name.startswith("grad_") for name in wanted)

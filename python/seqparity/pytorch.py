@@ -1,9 +1,12 @@
 """PyTorch's nn.GRU and nn.LSTM, their cells, and any module with their interface."""
 
+import contextlib
 import copy
 import functools
+import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -14,12 +17,13 @@ from ._arrays import as_array, type_name
 from ._case import Case
 from ._errors import Error
 from ._gate import WIRING
-from ._kernel import Kernel
+from ._kernel import CONTRACT, Kernel, exit_raises, is_interruption
 
 __all__ = ["kernel", "weights"]
 
 _PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _STOCK = (torch.nn.GRU, torch.nn.LSTM, torch.nn.GRUCell, torch.nn.LSTMCell)
+_TF32 = "cuDNN's use of TF32 was turned off, unless the contract is tf32."
 
 
 def _suffixes(module: Any) -> list[str]:
@@ -136,9 +140,83 @@ def _compute(module: Any, case: Case, device: Any) -> dict[str, Any]:
     return {name: as_array(name, tensor) for name, tensor in result.items()}
 
 
+@contextlib.contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def _cudnn_without_tf32() -> Iterator[None]:
+    """Newer versions have a setting for each operator beside the old flag, and raise if the two disagree."""
+    backends = torch.backends
+    operators: list[Any] = [getattr(backends.cudnn, name, None) for name in ("conv", "rnn")]
+    operators = [operator for operator in operators if hasattr(operator, "fp32_precision")]
+    with contextlib.ExitStack() as restore:
+        if hasattr(backends, "_get_fp32_precision_state"):
+            # Only this brings back a setting that is inherited as one that is inherited.
+            restore.callback(backends._set_fp32_precision_state, backends._get_fp32_precision_state())
+        else:
+            for operator in operators:
+                restore.callback(setattr, operator, "fp32_precision", operator.fp32_precision)
+        with contextlib.suppress(RuntimeError):
+            restore.callback(torch._C._set_cudnn_allow_tf32, torch._C._get_cudnn_allow_tf32())
+            torch._C._set_cudnn_allow_tf32(False)
+        for operator in operators:
+            operator.fp32_precision = "ieee"
+        yield
+
+
+def _uncompiled(module: Any) -> Any:
+    """What torch.compile(module) wraps, or else the module."""
+    return _uncompiled(module._orig_mod) if "dynamo_ctx" in vars(module) else module
+
+
+def _compiled_like(original: Any, fresh: Any) -> Any:
+    """Compiles the same parts of a copy or a new instance, with the same backend and options.
+
+    A copy loses the effect of `module.compile()`, or keeps compiled methods that are bound to the original.
+    """
+    twins: dict[int, Any] = {}
+    methods: list[tuple[Any, str, Any]] = []
+
+    def visit(old: Any, new: Any) -> Any:
+        if _uncompiled(old) is not old:
+            return old.dynamo_ctx(visit(old._orig_mod, _uncompiled(new)))
+        twins[id(old)] = new
+        methods.extend((new, *item) for item in vars(old).items() if inspect.isfunction(item[1]))
+        for name, child in old._modules.items():
+            if child is not None and new._modules.get(name) is not None:
+                new._modules[name] = visit(child, new._modules[name])
+        return new
+
+    fresh = visit(original, fresh)
+    for owner, name, wrapper in methods:
+        method = inspect.unwrap(wrapper, stop=inspect.ismethod)
+        twin = twins.get(id(getattr(method, "__self__", None)))
+        if twin is not None and hasattr(wrapper, "_torchdynamo_orig_callable"):
+            compile_again = inspect.getclosurevars(wrapper).nonlocals["self"]
+            vars(owner)[name] = compile_again(MethodType(method.__func__, twin))
+    return fresh
+
+
+def _sample(factory: Callable[..., Any], **keywords: bool) -> Any:
+    try:
+        with exit_raises():
+            return factory(2, 2, **keywords)
+    except BaseException as error:
+        if isinstance(error, Exception) or is_interruption(error):
+            raise
+        raise Error(f"making the module raised {error!r}") from error
+
+
 def _accepts(factory: Callable[..., Any], **keywords: bool) -> bool:
     try:
-        factory(2, 2, **keywords)
+        _sample(factory, **keywords)
     except TypeError:
         return False
     return True
@@ -150,9 +228,10 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     A class or a function is checked at every width, and also without bias and in reverse if it takes the
     keywords `bias` and `bidirectional`. A stock or stacked module stands for its class. Any other is copied,
     and checked at its own sizes. With `packed` false, it gets a plain tensor, and so sequences of one length.
+    What is compiled in the module is compiled in its copies. cuDNN gets TF32 only under that contract.
     """
     is_instance = isinstance(module, torch.nn.Module)
-    sample = module if is_instance else module(2, 2)
+    sample = _uncompiled(module if is_instance else _sample(module))
     layer, suffixes = _layer_of(sample), _suffixes(sample)
     if layer is None:
         inner = [path for path, part in sample.named_modules() if _layer_of(part)]
@@ -166,7 +245,7 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     limits: dict[str, object] = {"empty_sequences": False}
     without = [] if packed or suffixes == [""] else ["lengths"]
 
-    if is_instance and type(module) not in _STOCK and "_l1" not in suffixes:
+    if is_instance and type(sample) not in _STOCK and "_l1" not in suffixes:
         rows, columns = getattr(module, f"weight_ih{suffixes[0]}").shape
         limits |= {"widths": rows // (3 if layer == "gru" else 4), "input_widths": columns}
         if getattr(module, f"bias_ih{suffixes[0]}", None) is None:
@@ -174,9 +253,9 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
         reverses, drops_bias = len(suffixes) == 2, False
 
         def factory(*sizes: int, **keywords: bool) -> Any:
-            return copy.deepcopy(module)
+            return copy.deepcopy(sample)
     else:
-        factory = type(module) if is_instance else module
+        factory = type(sample) if is_instance else module
         reverses, drops_bias = _accepts(factory, bidirectional=True), _accepts(factory, bias=False)
     limits["reverse"] = "any" if reverses else False
 
@@ -186,17 +265,19 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
             {"bidirectional": True} if reverse else {}
         )
         with torch.random.fork_rng(devices=[]):
-            return factory(*sizes, **keywords).to(device, getattr(torch, dtype))
+            built = factory(*sizes, **keywords).to(device, getattr(torch, dtype))
+        return _compiled_like(module, built) if is_instance else built
 
     def compute(case: Case) -> dict[str, Any]:
         sizes = case.tensors["weight_ih_l0"].shape[1], case.tensors["weight_hh_l0"].shape[1]
         built = build(sizes, case.dtype, "bias_ih_l0" in case.tensors, case.attributes["reverse"])
-        threads = torch.get_num_threads()
-        torch.set_num_threads(case.threads)
-        try:
+        allows_tf32 = CONTRACT.get().lower().partition(":")[0] == "tf32"
+        with _threads(case.threads), contextlib.nullcontext() if allows_tf32 else _cudnn_without_tf32():
             return _compute(built, case, device)
-        finally:
-            torch.set_num_threads(threads)
+
+    notes = [WIRING] if len(suffixes) > 1 or reverses else []
+    if torch.device(device).type == "cuda":
+        notes.append(_TF32)
 
     return Kernel(
         compute,
@@ -209,5 +290,5 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
         without=without,
         limits=limits,
         threaded=True,
-        notes=[WIRING] if len(suffixes) > 1 or reverses else [],
+        notes=notes,
     )

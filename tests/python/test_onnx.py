@@ -97,3 +97,84 @@ def test_onnx_runtime_passes_the_exported_golden_cases(tmp_path):
         outputs = onnxruntime.InferenceSession(test / "model.onnx").run(None, inputs)
         for got, expected in zip(outputs, tensors(test, "output"), strict=True):
             np.testing.assert_allclose(got, numpy_helper.to_array(expected), 1e-5, 2e-6, err_msg=test.name)
+
+
+CPU, AZURE = "CPUExecutionProvider", "AzureExecutionProvider"
+
+
+def replay_on(*providers):
+    tensors = {"X": np.ones((2, 1, 1)), "W": np.ones((1, 3, 1)), "R": np.ones((1, 3, 1))}
+    case = seqparity.Case("gru", tensors, dtype="float32", convention="onnx")
+    return seqparity.replay(seqparity.onnxruntime.kernel("gru", providers=providers), case)
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.parametrize(
+    ("providers", "reason"),
+    [
+        (["CUDAExecutionProvider"], "CUDAExecutionProvider is not installed"),
+        ([("CUDAExecutionProvider", {"device_id": 0}), CPU], "CUDAExecutionProvider is not installed"),
+        (["Misspelled", CPU], "Misspelled is not installed"),
+        ([AZURE], f"{AZURE} does not take the GRU node, and leaves it to {CPU}"),
+        ([(AZURE, {}), CPU], f"{AZURE} does not take the GRU node"),
+    ],
+)
+def test_a_provider_that_never_ran_is_undecided(providers, reason):
+    report = replay_on(*providers)
+    assert report.exit_code == 3 and not report.cases
+    assert reason in report.to_dict()["undecided"][0]
+    assert reason.split()[0] in str(report)
+
+
+@pytest.mark.parametrize("providers", [[], [(CPU, {})], [CPU, AZURE]])
+def test_the_report_names_the_provider_that_ran(providers):
+    report = replay_on(*providers)
+    assert report.passed and f"Every result came from {CPU}" in str(report)
+
+
+def test_a_provider_that_fails_to_start_is_undecided(monkeypatch):
+    create = onnxruntime.InferenceSession._create_inference_session
+
+    def without_a_device(session, providers, *rest):
+        if AZURE in providers:
+            raise RuntimeError("no device")
+        create(session, providers, *rest)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "_create_inference_session", without_a_device)
+    report = replay_on(AZURE, CPU)
+    assert report.exit_code == 3
+    assert report.to_dict()["undecided"][0].endswith("its options: no device")
+
+
+def test_a_provider_that_fails_in_a_run_is_not_replaced(monkeypatch):
+    native, runs = onnxruntime.capi._pybind_state, []
+    run = native.InferenceSession.run
+
+    def failing_every_other_time(*arguments):
+        runs.append(1)
+        if len(runs) % 2:
+            raise native.EPFail("device lost")
+        return run(*arguments)
+
+    monkeypatch.setattr(native.InferenceSession, "run", failing_every_other_time)
+    assert "device lost" in replay_on(CPU).findings[0].message
+
+
+def test_one_case_that_falls_back_leaves_the_run_undecided():
+    ours, other = (seqparity.onnxruntime.kernel("gru", providers=[name]) for name in (CPU, AZURE))
+    calls = []
+
+    def mostly(case):
+        if not all(np.isfinite(values).all() for values in case.tensors.values()):
+            raise seqparity.Unsupported("it drops NaNs")
+        calls.append(1)
+        return (other if len(calls) == 2 else ours)(case)
+
+    report = seqparity.fuzz(replace(ours, function=mostly), cases=40, limits=SMALL | USUAL, threads=1)
+    assert report.exit_code == 3 and report.cases
+
+
+@pytest.mark.parametrize("providers", [CPU, [[CPU, {}]], [3]])
+def test_malformed_providers_are_refused(providers):
+    with pytest.raises(seqparity.Error, match="must be a"):
+        seqparity.onnxruntime.kernel("gru", providers=providers)

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 
@@ -65,3 +67,37 @@ def test_other_modules_are_refused():
         seqparity.check(torch.nn.Sequential(torch.nn.ReLU(), torch.nn.GRU(2, 2)))
     with pytest.raises(seqparity.Error, match="proj_size"):
         seqparity.pytorch.weights(torch.nn.LSTM(2, 4, proj_size=3))
+
+
+def test_a_constructor_that_exits_is_bad_input():
+    with pytest.raises(seqparity.Error, match="SystemExit"):
+        seqparity.pytorch.kernel(lambda *sizes: sys.exit())
+
+
+@pytest.mark.parametrize("contract", ["", "float32:act=1e-5", "tf32", "TF32:act=1e-5"])
+def test_cudnn_uses_tf32_only_under_that_contract(contract):
+    cudnn, seen = torch.backends.cudnn, set()
+
+    class Spy(torch.nn.GRU):
+        def forward(self, *arguments):
+            seen.add((cudnn.allow_tf32, cudnn.rnn.fp32_precision))
+            return super().forward(*arguments)
+
+    before = torch.backends._get_fp32_precision_state()
+    assert not seqparity.fuzz(Spy, cases=3, dtype="float32", contract=contract, backward=False).findings
+    assert seen == {(True, "tf32") if "tf32" in contract.lower() else (False, "ieee")}
+    assert torch.backends._get_fp32_precision_state() == before
+
+
+def test_tf32_is_turned_off_and_back_on_whichever_way_it_was_set(request):
+    cudnn = torch.backends.cudnn
+
+    class Failing(torch.nn.GRU):
+        def forward(self, *arguments):
+            raise RuntimeError(cudnn.rnn.fp32_precision)
+
+    before = torch.backends._get_fp32_precision_state()
+    request.addfinalizer(lambda: torch.backends._set_fp32_precision_state(before))
+    cudnn.conv.fp32_precision = "ieee"  # Now reading allow_tf32 raises.
+    assert "RuntimeError: ieee" in seqparity.fuzz(Failing, cases=1, dtype="float32").findings[0].message
+    assert (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision) == ("ieee", "tf32")
