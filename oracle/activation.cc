@@ -146,7 +146,10 @@ Ball activation_gradient(const Rules& rules, Activation activation, const Ball& 
     case Activation::softrelu: {
       // sigmoid(x), or 1 - exp(-y).
       const double rest = std::exp(-y.mid);
-      const double from_y = rest * std::expm1(y.rad) + function_error;
+      // upstream - upstream * exp(-y) rounds at the size of `rest`, which function_error only has room for in
+      // float32 or float64 arithmetic.
+      const double multiplied_out = rules.contract().fused ? 0 : rules.one_store() * (rest + function_error);
+      const double from_y = rest * std::expm1(y.rad) + function_error + multiplied_out;
       return rules.rounded(upstream * Ball{1 - rest, from_y + rules.contract().act}, 2);
     }
     case Activation::softsign: {

@@ -35,25 +35,31 @@ inline constexpr Ball kMustBeNan{std::numeric_limits<double>::quiet_NaN(), 0};
 
 /// A polynomial in balls, evaluated exactly. Rules::rounded() then charges for the kernel's rounding.
 struct Formula : Ball {
-  double big;  ///< The sum of its monomials' sizes when it is multiplied out.
-  double amp;  ///< The most that later factors can magnify an underflow.
+  double big;   ///< The sum of its monomials' sizes when it is multiplied out.
+  double amp;   ///< The most that later factors can magnify an underflow.
+  double peak;  ///< The most that an intermediate can reach, whichever factors are taken first.
 
   Formula(Ball ball) : Formula(ball, ball.mag()) {}
   Formula(Ball ball, double monomials) : Formula(ball, monomials, std::max(monomials, 1.0)) {}
   Formula(Ball ball, double monomials, double magnification)
-      : Ball(ball), big(monomials), amp(magnification) {}
+      : Formula(ball, monomials, magnification, magnification) {}
+  Formula(Ball ball, double monomials, double magnification, double intermediate)
+      : Ball(ball), big(monomials), amp(magnification), peak(std::max(monomials, intermediate)) {}
 };
 
 inline Formula operator+(const Formula& a, const Formula& b) {
-  return {{a.mid + b.mid, a.rad + b.rad}, a.big + b.big, std::max(a.amp, b.amp)};
+  return {{a.mid + b.mid, a.rad + b.rad}, a.big + b.big, std::max(a.amp, b.amp), std::max(a.peak, b.peak)};
 }
 
 inline Formula operator-(const Formula& a, const Formula& b) {
-  return {{a.mid - b.mid, a.rad + b.rad}, a.big + b.big, std::max(a.amp, b.amp)};
+  return {{a.mid - b.mid, a.rad + b.rad}, a.big + b.big, std::max(a.amp, b.amp), std::max(a.peak, b.peak)};
 }
 
 inline Formula operator*(const Formula& a, const Formula& b) {
-  return {{a.mid * b.mid, std::abs(a.mid) * b.rad + a.rad * b.mag()}, a.big * b.big, a.amp * b.amp};
+  return {{a.mid * b.mid, std::abs(a.mid) * b.rad + a.rad * b.mag()},
+          a.big * b.big,
+          a.amp * b.amp,
+          a.peak * b.peak};
 }
 
 inline Formula one_minus(const Ball& a) { return Ball{1, 0} - a; }

@@ -183,9 +183,11 @@ class GruBound {
 
         record(gradients, step, rank, j,
                rules_.rounded(dh * parts.difference * rules_.slope(attributes_.gate_activation, u), 6));
-        const Ball seen = record(gradients, step, rank, 2 * width_ + j, rules_.rounded(dh * to_candidate, 6));
+        constexpr int kCandidateRoundings = 6;
+        const Ball seen = record(gradients, step, rank, 2 * width_ + j,
+                                 rules_.rounded(dh * to_candidate, kCandidateRoundings));
         if (projection_.shows_gradients())
-          dh = rules_.narrowed(dh, rules_.quotient(dh, to_candidate, seen, 6));
+          dh = rules_.narrowed(dh, rules_.quotient(dh, to_candidate, seen, kCandidateRoundings));
         carry(rank, j) = {};
         rules_.add(carry(rank, j), rules_.rounded(dh * parts.keep, 4));
       }

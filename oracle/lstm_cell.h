@@ -30,12 +30,12 @@ class LstmCell {
   /// Fills in o, and gives h.
   Ball hidden(const Sum* sums, Index j, const Ball& cell, LstmGates& gates) const {
     gates.o = gate(sums, 2, j, cell);
-    return rules_.rounded(gates.o * squashed(cell), 1);
+    return rules_.rounded(gates.o * squashed(cell), kHiddenRoundings);
   }
 
   /// A cell that the kernel does not show, narrowed by the h that it does.
   Ball narrowed(const Ball& cell, const LstmGates& gates, const Ball& seen_hidden) const {
-    const Ball implied = rules_.quotient(squashed(cell), gates.o, seen_hidden, 1);
+    const Ball implied = rules_.quotient(squashed(cell), gates.o, seen_hidden, kHiddenRoundings);
     return rules_.narrowed(cell, rules_.preimage(attributes_.state_activation, implied));
   }
 
@@ -52,11 +52,12 @@ class LstmCell {
 
     Ball dc = rules_.total(carry);
     const Formula to_candidate = gates.i * rules_.slope(attributes_.activation, gates.g);
-    const Ball d_g = record(j, rules_.rounded(dc * to_candidate, 5));
+    const Ball d_g = record(j, rules_.rounded(dc * to_candidate, kCandidateRoundings));
     const Ball d_i = record(width_ + j, rules_.rounded(dc * gates.g * gate_slope(gates.i), 5));
     const Ball d_f = record(2 * width_ + j, rules_.rounded(dc * previous * gate_slope(gates.f), 5));
 
-    if (shows_gradients) dc = rules_.narrowed(dc, rules_.quotient(dc, to_candidate, d_g, 5));
+    if (shows_gradients)
+      dc = rules_.narrowed(dc, rules_.quotient(dc, to_candidate, d_g, kCandidateRoundings));
     carry = {};
     rules_.add(carry, rules_.rounded(dc * gates.f, 1));
     add_peephole(carry, 0, j, d_i);
@@ -70,6 +71,10 @@ class LstmCell {
   void finish(Index stores) { peephole_gradient_.finish(stores); }
 
  private:
+  // A quotient must allow for as many roundings as the product that it undoes.
+  static constexpr int kHiddenRoundings = 1;
+  static constexpr int kCandidateRoundings = 5;
+
   Ball squashed(const Ball& cell) const { return rules_.activate(attributes_.state_activation, cell); }
 
   /// A kernel may multiply by a zero peephole or skip it, which only matters if the other factor is not

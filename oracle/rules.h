@@ -78,10 +78,11 @@ class Rules {
   }
 
   Ball rounded(const Formula& formula, int k) const {
+    const double peak = std::max(formula.big, formula.peak) * (1 + elementwise_[k]);
     // Exact zeros stay exact, which pins slopes at kinks. In float64 the judge's own zero may be an
     // underflow.
-    if (formula.big == 0 && formula.amp < contract_.huge && contract_.storage != DType::float64) return {};
-    return capped(formula.mid, formula.rad + slack(formula, k), std::max(formula.big, formula.amp));
+    if (formula.big == 0 && peak < contract_.huge && contract_.storage != DType::float64) return {};
+    return capped(formula.mid, formula.rad + slack(formula, k), peak);
   }
 
   /// A gate as the factor of a state. A kernel may skip the product with an absent state, and a NaN with it.
