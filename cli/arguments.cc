@@ -227,7 +227,10 @@ class Parser {
         ->required()
         ->type_name("");
     judge->add_flag("--forward-only", arguments_.forward_only, "Do not ask for gradients");
-    judge->add_option("--wanted", arguments_.wanted, "The tensors that the result must have, in place of the case's list")->type_name("NAME,...");
+    judge
+        ->add_option("--wanted", arguments_.wanted,
+                     "The tensors that the result must have, in place of the case's list")
+        ->type_name("NAME,...");
     add_memory(judge);
     add_list(replay, "--backend", arguments_.backends, "The backend to run")->required()->expected(1);
     add_running(replay);

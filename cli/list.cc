@@ -63,8 +63,8 @@ std::string listing() {
   for (const Contract& contract : standard_contracts()) {
     lines += text("  ", padded(contract.name, 16), "sums ", contract.acc, ", storage ", contract.elem,
                   ", activations ", contract.act,
-                  contract.operand > 0 ? text(", operands ", contract.operand) : "",
-", coarsest resolution ", contract.coarsest, "\n");
+                  contract.operand > 0 ? text(", operands ", contract.operand) : "", ", coarsest resolution ",
+                  contract.coarsest, "\n");
   }
 
   lines += "\nProperties\n";

@@ -62,7 +62,7 @@ struct Support {
   bool backward = true;
   std::vector<std::string> withheld;  ///< Outputs and gradients that it never returns.
   Limits limits;
-  bool projects = false;  ///< It always multiplies by an input weight, so more cases have one.
+  bool projects = false;           ///< It always multiplies by an input weight, so more cases have one.
   bool optional = false;           ///< The user did not name the type, so it may decline every case.
   bool optional_backward = false;  ///< Nor did they declare backward, so it may return no gradient.
 };

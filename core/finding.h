@@ -116,7 +116,7 @@ struct Outcome {
   bool ordinary = false;             ///< The case is one of those that must nearly always be conclusive.
   std::vector<std::string> classes;  ///< What it covers, each as "family:member": "width:17", "layout:ties".
   std::vector<std::string> essential;  ///< Those of essential_classes() that it is in.
-  Judgement judgement;               ///< Of the case's own call.
+  Judgement judgement;                 ///< Of the case's own call.
   /// Each property that was put to the test, and whether it held. A bit-for-bit claim that the backend does
   /// not make is measured here, but gives no finding.
   std::map<std::string, bool> properties;

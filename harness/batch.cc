@@ -17,7 +17,10 @@ constexpr int kMostHangsInALayer = 3;
 }  // namespace
 
 Batch::Batch(const Candidate& candidate, const Settings& settings, Report& report)
-    : candidate_(candidate), settings_(settings), report_(report), investigator_(candidate, settings, report.waivers) {
+    : candidate_(candidate),
+      settings_(settings),
+      report_(report),
+      investigator_(candidate, settings, report.waivers) {
   // About what the widest drawn case takes in its worker.
   constexpr double kMostBytes = 300e6;
   settings.require_memory(std::max(kMostBytes, settings.weights ? judging_memory(*settings.weights) : 0));
@@ -44,8 +47,8 @@ Batch::Examined Batch::examine(Examiner& examiner, Case subject, SecondOffers& o
   if (hangs_.at(subject.layer) >= kMostHangsInALayer) {
     outcome.skipped = "the kernel has hung too often in this layer";
   } else {
-    const Task task{
-        .measure = subject.data == "ordinary" && subject.property.empty() && !settings_.stop_at_first_failure};
+    const Task task{.measure = subject.data == "ordinary" && subject.property.empty() &&
+                               !settings_.stop_at_first_failure};
     Answer answer = examiner.ask(subject, task, timeout_for(subject, settings_));
     outcome = std::move(answer.outcome);
     offers.note(subject, outcome);
@@ -80,7 +83,8 @@ std::vector<Batch::Examined> Batch::offer_again(Examiner& examiner, const Second
       failed.push_back(std::move(again));
     } else if (const std::string difference = offer.difference(again.outcome); !difference.empty()) {
       const std::lock_guard record_lock(recording);
-      std::vector<std::string>& gaps = row_of(report_, row_key(candidate_.backend, offer.subject)).evidence->gaps;
+      std::vector<std::string>& gaps =
+          row_of(report_, row_key(candidate_.backend, offer.subject)).evidence->gaps;
       if (gaps.empty()) gaps.push_back(difference);
     }
   }

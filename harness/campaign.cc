@@ -42,7 +42,8 @@ std::string describe(const Campaign& campaign, const Settings& settings, const B
   if (campaign.cases > 0) parts.push_back(text(campaign.cases, " cases"));
   if (campaign.seconds > 0) parts.push_back(text(campaign.seconds, " s"));
   if (settings.threads > 0) parts.push_back(text(settings.threads, " threads"));
-  if (settings.weights) parts.push_back("weights " + golden::sha256(encode_case(*settings.weights)).substr(0, 12));
+  if (settings.weights)
+    parts.push_back("weights " + golden::sha256(encode_case(*settings.weights)).substr(0, 12));
   if (!backend.dialect.native())
     parts.push_back(text(name_of(backend.dialect.convention), " ", name_of(backend.dialect.layout)));
   return join(parts);
@@ -66,7 +67,8 @@ std::vector<fuzz::Recipe> essential_in_turns(const std::vector<Support>& support
 
 void fuzz_backend(const Candidate& candidate, const Settings& settings, const Campaign& campaign,
                   Report& report) {
-  start_coverage(report, candidate.backend, settings).campaign = describe(campaign, settings, candidate.backend);
+  start_coverage(report, candidate.backend, settings).campaign =
+      describe(campaign, settings, candidate.backend);
   const std::vector<Support> supports = supports_in_scope(candidate.backend, settings);
   if (!candidate.backend.unavailable.empty() || supports.empty()) return;
   std::vector<Steering> steering;
@@ -77,7 +79,8 @@ void fuzz_backend(const Candidate& candidate, const Settings& settings, const Ca
   const Clock::time_point start = Clock::now();
   Batch batch(candidate, settings, report);
   Index number = campaign.shard - 1;
-  const std::vector<fuzz::Recipe> essential = essential_in_turns(supports, fuzz::derived_seed(settings.seed, static_cast<std::uint64_t>(number)));
+  const std::vector<fuzz::Recipe> essential =
+      essential_in_turns(supports, fuzz::derived_seed(settings.seed, static_cast<std::uint64_t>(number)));
   const auto next = [&]() -> Batch::Maker {
     const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
     if ((campaign.cases > 0 && number >= campaign.cases) ||
@@ -86,7 +89,8 @@ void fuzz_backend(const Candidate& candidate, const Settings& settings, const Ca
     fuzz::Random random(fuzz::derived_seed(settings.seed, static_cast<std::uint64_t>(number)));
     const Index turn = number / campaign.shards;
     number += campaign.shards;
-    if (turn < std::ssize(essential)) return [&batch, &recipe = essential[turn]] { return batch.draw(recipe); };
+    if (turn < std::ssize(essential))
+      return [&batch, &recipe = essential[turn]] { return batch.draw(recipe); };
     const Index row = random.below(std::ssize(supports));
     const std::uint64_t seed = random.bits();
     const std::string aim = steering[row].aim(random);

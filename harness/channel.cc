@@ -55,15 +55,14 @@ std::optional<Message> receive(int socket, const Wait& wait) {
 }
 
 std::string encode_task(const Case& subject, const Task& task) {
-  const std::string flags = {static_cast<char>(task.kind), static_cast<char>(task.measure),
-                             static_cast<char>(task.tolerances)};
+  const std::string flags = {static_cast<char>(task.kind), static_cast<char>(task.measure)};
   return flags + task.only + '\0' + encode_case(subject);
 }
 
 std::pair<Case, Task> decode_task(std::string_view bytes) {
-  constexpr std::size_t kFlags = 3;
+  constexpr std::size_t kFlags = 2;
   const std::size_t end = bytes.find('\0', kFlags);
-  const Task task{static_cast<Task::Kind>(bytes.at(0)), bytes.at(1) != 0, bytes.at(2) != 0,
+  const Task task{static_cast<Task::Kind>(bytes.at(0)), bytes.at(1) != 0,
                   std::string(bytes.substr(kFlags, end - kFlags))};
   return {decode_case(bytes.substr(end + 1), "the worker's case", std::numeric_limits<Index>::max()), task};
 }

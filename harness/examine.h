@@ -14,8 +14,8 @@ struct Task {
   };
 
   Kind kind = Kind::examine;
-  bool measure = false;     ///< With examine: also the end-to-end error.
-  std::string only;         ///< With explain: try just this explanation.
+  bool measure = false;  ///< With examine: also the end-to-end error.
+  std::string only;      ///< With explain: try just this explanation.
 };
 
 struct Answer {

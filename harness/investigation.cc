@@ -34,7 +34,8 @@ std::string file_word(std::string word) {
   return word.substr(word.size() - std::min<std::size_t>(word.size(), 60));
 }
 
-/// The same property, broken in the same tensor and in the same way, as far as the experiment itself can tell.
+/// The same property, broken in the same tensor and in the same way, as far as the experiment itself can
+/// tell.
 std::optional<Finding> same_finding(const Outcome& outcome, const Finding& finding) {
   for (const Finding& other : outcome.findings) {
     if (other.property == finding.property && other.explanation == finding.explanation &&
@@ -154,7 +155,8 @@ std::optional<std::pair<Case, Finding>> Investigator::reproduced(const Case& sub
     examiner_->restart();
     Outcome outcome = examine(variant);
     if (const std::optional<Finding> same = same_finding(outcome, finding)) return {{variant, *same}};
-    if (outcome.failed() && waiver_for(variant, *leading_finding(outcome)) == nullptr && (!other || other->second.explanation.empty()))
+    if (outcome.failed() && waiver_for(variant, *leading_finding(outcome)) == nullptr &&
+        (!other || other->second.explanation.empty()))
       other = {variant, *leading_finding(outcome)};
   }
   return other;

@@ -48,11 +48,12 @@ BackendReport& start_coverage(Report& report, const Backend& backend, const Sett
   BackendReport& added = add_backend(report, backend, named);
   if (!backend.unavailable.empty()) return added;
   for (Support support : supports_in_scope(backend, settings)) {
-    Row& row = start_row(report, {backend.name, support.layer, support.dtype, support.contract}, backend.dialect,
-                         &support);
+    Row& row = start_row(report, {backend.name, support.layer, support.dtype, support.contract},
+                         backend.dialect, &support);
     row.evidence->limits = support.limits.exclusions(*support.layer);
     if (!support.backward) row.evidence->limits.emplace_back("has no backward");
-    if (settings.weights) support.limits.widths = {validate(*settings.weights)[support.layer->width_symbols().front()]};
+    if (settings.weights)
+      support.limits.widths = {validate(*settings.weights)[support.layer->width_symbols().front()]};
     require_coverage(row, support);
   }
   return added;

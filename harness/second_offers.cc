@@ -7,7 +7,8 @@
 namespace seqparity {
 
 std::string SecondOffers::Offer::difference(const Outcome& again) const {
-  constexpr std::string_view kAdvice = "; a kernel must answer the same case in the same way throughout a run";
+  constexpr std::string_view kAdvice =
+      "; a kernel must answer the same case in the same way throughout a run";
   if (skipped.empty() && !again.skipped.empty())
     return text("at the end, the kernel declined a case that it had taken (", again.skipped, ")", kAdvice);
   if (!skipped.empty() && again.skipped.empty())

@@ -36,10 +36,11 @@ void note_small_case(const Candidate& candidate, const Settings& settings, const
   row.replay_reproduces = row.observed == Expectation::fail ? replayed.failed() : !replayed.findings.empty();
 }
 
-/// The fixed tolerances that reject a kernel on any ordinary case of the gate. Any test notices a crash, a hang
-/// or an error, whatever its tolerance.
+/// The fixed tolerances that reject a kernel on any ordinary case of the gate. Any test notices a crash, a
+/// hang or an error, whatever its tolerance.
 std::vector<std::string> tolerances_against(const Candidate& candidate, const Batch& batch,
-                                            const std::vector<fuzz::Recipe>& recipes, const Settings& settings) {
+                                            const std::vector<fuzz::Recipe>& recipes,
+                                            const Settings& settings) {
   std::vector<std::string> all;
   for (const Tolerance& tolerance : fixed_tolerances()) all.push_back(tolerance.name);
   std::vector<std::string> names;
@@ -49,7 +50,9 @@ std::vector<std::string> tolerances_against(const Candidate& candidate, const Ba
     const Case subject = batch.draw(recipe);
     if (!fuzz::is_ordinary(subject)) continue;
     const Answer answer = examiner->ask(subject, {.kind = Task::Kind::run}, settings.timeout);
-    add_new(names, answer.outcome.failed() && answer.result.empty() ? all : rejecting_tolerances(subject, answer.result));
+    add_new(names, answer.outcome.failed() && answer.result.empty()
+                       ? all
+                       : rejecting_tolerances(subject, answer.result));
   }
   return names;
 }

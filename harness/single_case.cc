@@ -38,12 +38,14 @@ void record_decided(Report& report, const Backend& backend, const Case& subject,
 }
 
 /// A golden file's bounds are carried end to end. Where they are too wide, the kernel's own rows anchor them.
-Judgement judge_golden(const Backend& backend, const Golden& golden, const Case& asked, const Result& result) {
+Judgement judge_golden(const Backend& backend, const Golden& golden, const Case& asked,
+                       const Result& result) {
   const Contract contract = contract_for(asked, row_key(backend, asked).contract);
   Judgement judgement = golden::compare(golden, result, contract);
   if (judgement.worst() == Verdict::inconclusive)
     judgement = Standard{contract, backend.recomputes_forward, backend.as_given}.judge(asked, result);
-  std::erase_if(judgement.not_judged, [&](const std::string& name) { return !contains(asked.wanted_names(), name); });
+  std::erase_if(judgement.not_judged,
+                [&](const std::string& name) { return !contains(asked.wanted_names(), name); });
   return judgement;
 }
 

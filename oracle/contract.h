@@ -12,14 +12,14 @@ namespace seqparity {
 struct Contract {
   std::string name;
   DType storage = DType::float32;
-  double acc = 0;      ///< Unit roundoff inside sums.
-  double elem = 0;     ///< Unit roundoff of stored values.
-  double operand = 0;  ///< Relative change allowed to an operand of a matrix product.
-  double act = 0;      ///< Absolute error of sigmoid and tanh.
-  double tiny = 0;     ///< What one underflow may lose.
-  double huge = 0;     ///< From here on a value may overflow.
+  double acc = 0;       ///< Unit roundoff inside sums.
+  double elem = 0;      ///< Unit roundoff of stored values.
+  double operand = 0;   ///< Relative change allowed to an operand of a matrix product.
+  double act = 0;       ///< Absolute error of sigmoid and tanh.
+  double tiny = 0;      ///< What one underflow may lose.
+  double huge = 0;      ///< From here on a value may overflow.
   double coarsest = 0;  ///< The coarsest resolution that may pass.
-  bool fused = true;   ///< A narrow type rounds whole tensors only, not every operation.
+  bool fused = true;    ///< A narrow type rounds whole tensors only, not every operation.
 
   bool narrow() const { return elem > acc; }
 };

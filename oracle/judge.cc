@@ -63,8 +63,8 @@ class Overflow {
 };
 
 /// Where a recurrent kernel may spread a NaN that it was given further than the equations do. One that masks
-/// its padded steps still computes them, and multiplies them by zero: in backward, and in forward too unless it
-/// selects with `where`. Those steps come before a sequence's first or after its last.
+/// its padded steps still computes them, and multiplies them by zero: in backward, and in forward too unless
+/// it selects with `where`. Those steps come before a sequence's first or after its last.
 class MaskedNans {
  public:
   explicit MaskedNans(const Case& subject) {

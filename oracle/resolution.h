@@ -11,8 +11,8 @@ namespace seqparity::oracle {
 inline constexpr double kBlindResolution = 0.25;
 
 /// The smallest relative error that would have shown in a tensor, gathered from its bounds row by row. It
-/// would have shown in nine tenths of the elements, in elements that make up nine tenths of the tensor's sum of
-/// squares, and in half of each row. The result is rounded up to three significant bits.
+/// would have shown in nine tenths of the elements, in elements that make up nine tenths of the tensor's sum
+/// of squares, and in half of each row. The result is rounded up to three significant bits.
 class Resolution {
  public:
   /// `tensor_scale` is the rms of the tensor.

@@ -11,8 +11,8 @@ void try_looser_contracts(Inquiry& inquiry) {
   for (const Contract& looser : standard_contracts()) {
     if (coarseness(looser) <= coarseness(inquiry.contract)) continue;
     const std::size_t before = inquiry.found().size();
-    inquiry.suppose("contract:" + looser.name, text("meets ", looser.name, " but not ", inquiry.contract.name),
-                    [&](Reading& reading) {
+    inquiry.suppose("contract:" + looser.name,
+                    text("meets ", looser.name, " but not ", inquiry.contract.name), [&](Reading& reading) {
                       reading.contract = looser;
                       return true;
                     });

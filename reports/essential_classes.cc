@@ -9,10 +9,11 @@ bool is_live(const Tensor& tensor) { return tensor != Tensor(tensor.dtype(), ten
 
 /// Whether all the case's inputs of one kind are there, and not all zeros.
 bool are_live(const Case& subject, Content content) {
-  return std::all_of(subject.layer->tensors.begin(), subject.layer->tensors.end(), [&](const TensorSpec& spec) {
-    const Tensor* tensor = subject.find(spec.name);
-    return spec.role != Role::input || spec.content != content || (tensor != nullptr && is_live(*tensor));
-  });
+  return std::all_of(
+      subject.layer->tensors.begin(), subject.layer->tensors.end(), [&](const TensorSpec& spec) {
+        const Tensor* tensor = subject.find(spec.name);
+        return spec.role != Role::input || spec.content != content || (tensor != nullptr && is_live(*tensor));
+      });
 }
 
 /// For each sequence, the fewest rows that it has in any input.

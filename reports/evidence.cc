@@ -21,7 +21,8 @@ bool is_main_output(const TensorSpec& spec) {
 }
 
 bool is_weight_gradient(const TensorSpec& spec) {
-  return spec.role == Role::gradient && (spec.content == Content::weight || spec.content == Content::projection);
+  return spec.role == Role::gradient &&
+         (spec.content == Content::weight || spec.content == Content::projection);
 }
 
 bool gave_no_result(const Outcome& outcome) { return outcome.failed() && outcome.judgement.tensors.empty(); }
@@ -73,8 +74,8 @@ std::string lack_in_result(const Row& row, const Case& subject, const Judgement&
   const OwnCase own(subject, judgement);
   if (!subject.wanted.empty()) {
     const bool gradients_alone = judgement.backward && !judgement.forward;
-    const Names missing =
-        own.missing(own.wanted([&](const TensorSpec& spec) { return is_gradient(spec) || !gradients_alone; }));
+    const Names missing = own.missing(
+        own.wanted([&](const TensorSpec& spec) { return is_gradient(spec) || !gradients_alone; }));
     if (missing.empty()) return "";
     return text("the case wants ", listed_names(row, missing),
                 ", which the result lacks: add that, or name less with --wanted");
@@ -125,13 +126,16 @@ std::string too_coarse(const Row& row, const Judgement& judgement, double coarse
 /// Why a class has decided nothing about some tensors, of which `verdicts` are the counts.
 std::string why_undecided(const EssentialClass& essential, const ClassEvidence& evidence,
                           const VerdictCounts& verdicts) {
-  const std::string or_declare = essential.limit.empty() ? "" : text(", or declare the limit ", essential.limit);
-  if (evidence.offered == 0) return "no such case was drawn; run more cases, with limits and weights that allow one";
+  const std::string or_declare =
+      essential.limit.empty() ? "" : text(", or declare the limit ", essential.limit);
+  if (evidence.offered == 0)
+    return "no such case was drawn; run more cases, with limits and weights that allow one";
   if (evidence.declined == evidence.offered)
-    return text("the kernel declined all ", counted(evidence.offered, "such case"), "; take some", or_declare);
+    return text("the kernel declined all ", counted(evidence.offered, "such case"), "; take some",
+                or_declare);
   if (verdicts.inconclusive > 0) {
-    return text("the bounds were too wide in ", counted(verdicts.inconclusive, "case"), "; run more cases, or ",
-                kHowToSharpen);
+    return text("the bounds were too wide in ", counted(verdicts.inconclusive, "case"),
+                "; run more cases, or ", kHowToSharpen);
   }
   return text("none of ", counted(evidence.offered - evidence.declined, "such case"),
               " that it took gave one to judge; return it there too, or run more cases", or_declare);
@@ -165,7 +169,8 @@ std::string unmet(const Row& row, const Need& need) {
 
 void add_uncovered(const Row& row, Direction direction, Names& missing) {
   if (const std::string why = unmet(row, {direction}); !why.empty()) {
-    const bool never = direction == Direction::backward && row.cases > 0 && row.backward.verdicts.total() == 0;
+    const bool never =
+        direction == Direction::backward && row.cases > 0 && row.backward.verdicts.total() == 0;
     return missing.push_back(
         never ? "backward was declared, but no gradient was judged: return gradients, or declare no backward"
               : text("no ", name_of(direction), " pass ", why));
@@ -216,9 +221,11 @@ bool is_excused(const Row& row, Direction direction) {
 void add_lack_of_any_pass(const Row& row, Direction direction, Names& missing) {
   const VerdictCounts& verdicts = row.in(direction).verdicts;
   if (!row.in(direction).required || has_passed(row, direction)) return;
-  const std::string none = direction == Direction::forward ? "no output was judged" : "no gradient was judged";
+  const std::string none =
+      direction == Direction::forward ? "no output was judged" : "no gradient was judged";
   missing.push_back(text("no ", name_of(direction), " pass: ",
-                         verdicts.total() > 0  ? counted(verdicts.total(), "case") + " judged, but none conclusive"
+                         verdicts.total() > 0
+                             ? counted(verdicts.total(), "case") + " judged, but none conclusive"
                          : row.cases > 0       ? none
                          : row.skipped.empty() ? "no case was run"
                                                : "every case was skipped"));
@@ -245,7 +252,8 @@ void require_coverage(Row& row, const Support& support) {
   }
   for (const TensorSpec& spec : support.layer->tensors) {
     const bool always_given = spec.content == Content::weight || support.projects;
-    if (row.backward.required && is_weight_gradient(spec) && always_given && !contains(support.withheld, spec.name))
+    if (row.backward.required && is_weight_gradient(spec) && always_given &&
+        !contains(support.withheld, spec.name))
       evidence.needed.push_back(spec.name);
   }
 }
@@ -309,7 +317,8 @@ Names missing_evidence(const Row& row) {
     const DirectionSummary& summary = row.in(direction);
     if (!drawn) {
       add_lack_of_any_pass(row, direction, missing);
-    } else if (direction == Direction::forward || (row.cases > 0 && (summary.required || summary.verdicts.total() > 0))) {
+    } else if (direction == Direction::forward ||
+               (row.cases > 0 && (summary.required || summary.verdicts.total() > 0))) {
       add_uncovered(row, direction, missing);
       add_inconclusive(row, direction, missing);
     }
@@ -323,7 +332,8 @@ Names missing_evidence(const BackendReport& backend) {
   for (const Row& row : backend.rows) {
     const auto stands_in = [&](const Row& other) { return other.layer == row.layer && !is_left_out(other); };
     if (is_left_out(row) && std::none_of(backend.rows.begin(), backend.rows.end(), stands_in))
-      add_new(missing, {text(row.layer, ": the kernel declined every case; take some, or leave the layer out")});
+      add_new(missing,
+              {text(row.layer, ": the kernel declined every case; take some, or leave the layer out")});
     if (!row.evidence) stored += row;
   }
   // The first release counted a backend's rows together.

@@ -32,7 +32,9 @@ void add_campaign(Identity& identity, const BackendReport& backend) {
   identity["list of claims" + of] = join(backend.claims);
 }
 
-std::string subcommand_of(const Report& report) { return report.command.substr(0, report.command.find(" -")); }
+std::string subcommand_of(const Report& report) {
+  return report.command.substr(0, report.command.find(" -"));
+}
 
 /// All that must be equal in reports that belong together, where both have it.
 Identity identity_of(const Report& report) {
@@ -76,8 +78,8 @@ void check_together(const std::vector<NamedReport>& parts) {
     for (const auto& [what, found] : identity_of(part.report)) {
       const auto& [wanted, owner] = known.try_emplace(what, found, &part).first->second;
       if (found == wanted) continue;
-      throw Error(text(part.name, ": its ", what, " is ", in_quotes(found), ", but that of ", owner->name, " is ",
-                       in_quotes(wanted)));
+      throw Error(text(part.name, ": its ", what, " is ", in_quotes(found), ", but that of ", owner->name,
+                       " is ", in_quotes(wanted)));
     }
     if (part.report.waivers != first.report.waivers) {
       throw Error(text(part.name, ": its waivers differ from those of ", first.name));
@@ -108,7 +110,8 @@ void add_to(Report& merged, const BackendReport& part) {
 /// Rows of the first release are counted together, so those of one whole run could carry another's.
 void keep_undecided(Report& merged, const Report& part) {
   for (const BackendReport& backend : part.backends) {
-    if (part.shards.count > 1 || decide(merged, merged.backend(backend.name)).status != Status::conforms) continue;
+    if (part.shards.count > 1 || decide(merged, merged.backend(backend.name)).status != Status::conforms)
+      continue;
     for (const std::string& reason : missing_evidence(backend))
       merged.undecided.push_back(text(backend.name, ": ", reason));
   }

@@ -49,7 +49,7 @@ struct TensorSummary {
   VerdictCounts verdicts;
   Index not_judged = 0;  ///< Cases in which it was wanted, but not in the result.
   std::optional<Miss> worst;
-  std::optional<double> end_to_end_error;  ///< The largest.
+  std::optional<double> end_to_end_error;   ///< The largest.
   std::optional<double> resolution;         ///< The coarsest of its passes.
   std::optional<double> finest_resolution;  ///< Of its passes in cases that are in every essential class.
   std::vector<StepRatio> by_step;
@@ -110,7 +110,7 @@ struct Row {
   std::map<std::string, TensorSummary> tensors;
   std::map<std::string, PropertyCounts> properties;
   Counts classes;
-  Counts skipped;  ///< By reason.
+  Counts skipped;                    ///< By reason.
   std::optional<Evidence> evidence;  ///< Unset in a report of the first release.
   std::vector<FindingGroup> findings;
 
@@ -129,7 +129,7 @@ struct BackendReport {
   bool named = true;        ///< The user asked for it, so it is undecided if it cannot run.
   std::string unavailable;  ///< Why it was not run; empty if it was.
   std::vector<std::string> code_paths;
-  std::vector<std::string> claims;  ///< Declared. Other bit-for-bit properties are only measured.
+  std::vector<std::string> claims;      ///< Declared. Other bit-for-bit properties are only measured.
   std::optional<std::string> campaign;  ///< The options of `fuzz` that all its shards must share.
   std::vector<Row> rows;
 

@@ -101,7 +101,8 @@ void add_unjudged(std::vector<std::string>& lines, const Row& row) {
 }
 
 void add_skips(std::vector<std::string>& lines, const Row& total, std::size_t most_reasons) {
-  const std::vector<std::string> limits = total.evidence ? total.evidence->limits : std::vector<std::string>();
+  const std::vector<std::string> limits =
+      total.evidence ? total.evidence->limits : std::vector<std::string>();
   if (!limits.empty()) lines.push_back("limits: " + join(limits, "; "));
   std::multimap<Index, std::string, std::greater<>> skips;
   for (const auto& [reason, count] : total.skipped) {
@@ -109,7 +110,9 @@ void add_skips(std::vector<std::string>& lines, const Row& total, std::size_t mo
   }
   std::size_t shown = 0;
   for (const auto& [count, reason] : skips) {
-    if (shown++ == most_reasons) return lines.push_back(text("skipped others, for ", counted(std::ssize(skips) - most_reasons, "more reason")));
+    if (shown++ == most_reasons)
+      return lines.push_back(
+          text("skipped others, for ", counted(std::ssize(skips) - most_reasons, "more reason")));
     lines.push_back(text("skipped ", counted(count, "case"), ": ", reason));
   }
 }
@@ -226,7 +229,8 @@ Lines facts_about(const BackendReport& backend) {
   }
   add_line(lines, "classes", coverage(total));
   if (total.cases > 1) add_claims(lines, backend, total);
-  if (resolution_of(total) != "-") add_line(lines, "resolution", "the smallest relative error that would have shown");
+  if (resolution_of(total) != "-")
+    add_line(lines, "resolution", "the smallest relative error that would have shown");
   return lines;
 }
 

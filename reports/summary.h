@@ -37,8 +37,8 @@ using Lines = std::vector<std::pair<std::string, std::string>>;
 
 /// Code path, coverage and bit-for-bit properties.
 Lines facts_about(const BackendReport& backend);
-/// What the verdict does not cover, to stand next to it: declared limits, skips by reason, and the tensors that
-/// were not judged. Each line starts with its backend's name.
+/// What the verdict does not cover, to stand next to it: declared limits, skips by reason, and the tensors
+/// that were not judged. Each line starts with its backend's name.
 std::vector<std::string> not_covered(const Report& report, std::size_t most_skip_reasons = SIZE_MAX);
 
 struct ListedFinding {
