@@ -4,6 +4,7 @@ import copy
 import filecmp
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -67,6 +68,21 @@ class RunAndJudge(ProgramTest):
         self.write("result.json", {"tensors": {"hidden": self.result()["tensors"]["hidden"]}})
         self.assertIn("grad_input", self.run_program(3, "judge", "case.json", "result.json").stdout)
         self.run_program(0, "judge", "case.json", "result.json", "--forward-only")
+
+    def test_every_wanted_tensor_is_needed_unless_less_is_named(self):
+        self.write("case.json", {**CASE, "wanted": ["hidden", "final_hidden", "grad_input", "grad_h0"]})
+        tensors = self.result()["tensors"]
+        del tensors["grad_h0"]
+        judge = ("judge", "case.json", self.write("result.json", {"tensors": tensors}))
+        self.assertIn("the case wants grad_h0", self.run_program(3, *judge).stdout)
+        self.run_program(0, *judge, "--wanted", "hidden,grad_input")
+        self.refused('did you mean "hidden"', *judge, "--wanted", "hiden")
+
+    def test_the_manual_gives_each_contracts_coarsest_resolution(self):
+        listed = re.findall(r"^  (\S+) .*coarsest resolution (\S+)$", self.run_program(0, "list").stdout, re.M)
+        manual = re.findall(r"^\| (`.*`) \|.* \| ([-.e\d]+) \|$", (ROOT / "docs/verdicts.md").read_text(), re.M)
+        documented = {name: float(value) for names, value in manual for name in re.findall("`(.*?)`", names)}
+        self.assertEqual({name: float(value) for name, value in listed}, documented)
 
     def test_deciding_nothing_is_never_a_pass(self):
         self.write("result.json", {"tensors": {}})

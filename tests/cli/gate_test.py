@@ -82,6 +82,13 @@ class Fuzz(ProgramTest):
             self.run_program(0, "report", form, "all.json", "--output", "page")
             self.assertTrue((self.folder / "page").read_text().startswith(start))
 
+    def test_shards_of_unlike_campaigns_are_refused(self):
+        fuzz = ("fuzz", "--backend", "cpu", "--report")
+        self.run_program(0, *fuzz, "1.json", "--shard", "1/2", "--layer", "gru", "--cases", 40)
+        for layer, cases, cause in (("lstm", 40, "list of layers"), ("gru", 30, '"30 cases"')):
+            self.run_program(0, *fuzz, "2.json", "--shard", "2/2", "--layer", layer, "--cases", cases)
+            self.refused(cause, "report", "merge", "1.json", "2.json", "--output", "all.json")
+
     def test_duplicates_are_grouped_under_one_small_case(self):
         self.run_program(1, "fuzz", "--backend", FAULTY, "--cases", 150, "--output", "found")
         groups = self.report("found/report.json")["backends"][0]["rows"][0]["findings"]

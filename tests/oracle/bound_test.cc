@@ -2,12 +2,14 @@
 
 #include <cmath>
 #include <functional>
+#include <set>
 
 #include "drawn.h"
 #include "seqparity/core/error.h"
 #include "seqparity/optimized/cpu/backends.h"
 #include "seqparity/oracle/end_to_end.h"
 #include "seqparity/oracle/judge.h"
+#include "seqparity/oracle/resolution.h"
 #include "seqparity/reference/backend.h"
 
 namespace seqparity {
@@ -147,6 +149,72 @@ TEST(Bound, ShortSequencesDoNotCarryAnUnjudgedLongOne) {
   Result result = {{"final_hidden", plain_result(subject).at("final_hidden")}};
   for (Index j = 0; j < 16; ++j) result.at("final_hidden").set(j, 0);
   EXPECT_NE(judged(subject, result).forward, Verdict::pass);
+}
+
+TEST(Resolution, AnErrorOfThatSizeShowsAndAFarSmallerOneDoesNot) {
+  for (const Layer* layer : {&gru_layer(), &lstm_layer(), &outer_product_layer()}) {
+    const Case subject = drawn(*layer, DType::float32, {{"width", "16"}}, {3, 5, 4, 2});
+    const Result right = plain_result(subject);
+    for (const TensorJudgement& tensor : judged(subject, right).tensors) {
+      SCOPED_TRACE(layer->name + " " + tensor.name);
+      const auto verdict_with = [&](double error) {
+        Result result = right;
+        Tensor& wrong = result.at(tensor.name);
+        for (Index i = 0; i < wrong.size(); ++i) wrong.set(i, wrong.get(i) * (1 + error));
+        return judged(subject, result).worst();
+      };
+      EXPECT_LT(tensor.resolution, 1e-3);
+      EXPECT_EQ(verdict_with(1.5 * tensor.resolution), Verdict::fail);
+      EXPECT_EQ(verdict_with(1e-3 * tensor.resolution), Verdict::pass);
+    }
+  }
+}
+
+/// Of one row of ones that are sharply judged, but for some elements of another size and radius.
+double resolution_with(Index others, double size, double radius) {
+  constexpr Index kColumns = 100;
+  const auto share = static_cast<double>(others) / kColumns;
+  const double rms = std::sqrt(1 - share + share * size * size);
+  oracle::Resolution resolution(rms);
+  resolution.start_row(rms, 0);
+  for (Index j = 0; j < kColumns; ++j) resolution.add(j < others ? size : 1, j < others ? radius : 1e-6);
+  return resolution.finish();
+}
+
+TEST(Resolution, ATenthMayGoUnjudgedByCountAndBySize) {
+  EXPECT_LT(resolution_with(9, 0.1, 0.5), 2e-6);
+  EXPECT_GT(resolution_with(11, 0.1, 0.5), 0.5);
+  EXPECT_GE(resolution_with(1, 10, 9), 0.9);
+  EXPECT_GT(resolution_with(1, 0.1, 9), 1);
+}
+
+TEST(Bound, NothingPassesCoarserThanItsContractAllows) {
+  const double coarsest = parse_contract("float32").coarsest;
+  std::set<Verdict> verdicts;
+  for (Index steps = 1; steps < 40; ++steps) {
+    const Case subject = drawn(gru_layer(), DType::float32, {{"width", "16"}}, {steps});
+    const Result result = {{"final_hidden", plain_result(subject).at("final_hidden")}};
+    const TensorJudgement tensor = judged(subject, result).tensors.at(0);
+    EXPECT_EQ(tensor.verdict == Verdict::pass, tensor.resolution <= coarsest) << steps;
+    verdicts.insert(tensor.verdict);
+  }
+  EXPECT_LE(coarsest, 1e-2);
+  EXPECT_EQ(verdicts, (std::set{Verdict::pass, Verdict::inconclusive}));
+}
+
+TEST(Bound, AMaskedNanMayReachItsOwnSequenceAndTheBatchSumsOnly) {
+  // Sequence 2 is empty.
+  Case subject = drawn(gru_layer(), DType::float32);
+  subject.tensors.at("h0").set(Index{2} * 5, NAN);
+  const auto verdict_with_nan = [&](const char* name, Index at) {
+    Result result = plain_result(subject);
+    result.at(name).set(at, NAN);
+    return judged(subject, result).worst();
+  };
+  EXPECT_EQ(verdict_with_nan("grad_state_weight", 0), Verdict::inconclusive);
+  EXPECT_EQ(verdict_with_nan("grad_h0", 11), Verdict::inconclusive);
+  EXPECT_EQ(verdict_with_nan("grad_h0", 0), Verdict::fail);
+  EXPECT_EQ(verdict_with_nan("final_hidden", 0), Verdict::fail);
 }
 
 TEST(Bound, ALargeBufferDoesNotHideThatNothingWasAdded) {

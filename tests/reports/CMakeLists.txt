@@ -1,5 +1,5 @@
 seqparity_test(reports
-  SOURCES json_test.cc merge_test.cc status_test.cc waivers_test.cc writers_test.cc
+  SOURCES evidence_test.cc json_test.cc merge_test.cc status_test.cc waivers_test.cc writers_test.cc
   USES seqparity::reports)
 
 # Independent parsers check what the writers make. Debian's python3-jsonschema is for its own interpreter.

@@ -47,12 +47,11 @@ TEST(ReportJson, DamageIsNamed) {
 TEST(OutcomeBytes, EveryBitComesThrough) {
   Outcome outcome = failed_outcome();
   outcome.skipped = kAwkward;
-  outcome.rejected_by = {"1e-2"};
   outcome.judgement.not_judged = {"cell"};
   TensorJudgement& tensor = outcome.judgement.tensors[0];
   tensor.first = {.got = std::bit_cast<double>(0xfff8000000000123), .expected = -0.0, .bound = INFINITY};
   tensor.outside = 5;
-  tensor.blind_share = 0.125;
+  tensor.all_zero = true;
   const Outcome decoded = decode_outcome(encode_outcome(outcome));
   EXPECT_EQ(encode_outcome(decoded), encode_outcome(outcome));
   EXPECT_EQ(std::bit_cast<std::uint64_t>(decoded.judgement.tensors.at(0).first->got), 0xfff8000000000123);

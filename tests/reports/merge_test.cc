@@ -62,6 +62,26 @@ TEST(Merge, RefusesReportsThatDoNotBelongTogether) {
               refuses_with("backends"));
 }
 
+TEST(Merge, RefusesShardsOfUnlikeCampaigns) {
+  const auto merging_after = [](void (*change)(BackendReport&)) {
+    return [=] {
+      std::vector<NamedReport> shards = {shard_with(1), shard_with(2)};
+      for (NamedReport& shard : shards) shard.report.backends[0].campaign = "60 cases";
+      change(shards[1].report.backends[0]);
+      merge(shards);
+    };
+  };
+  EXPECT_NO_THROW(merging_after([](BackendReport&) {})());
+  EXPECT_THAT(merging_after([](BackendReport& b) { b.campaign = "2 cases"; }), refuses_with("campaign"));
+  EXPECT_THAT(merging_after([](BackendReport& b) { b.campaign.reset(); }), refuses_with("campaign"));
+  EXPECT_THAT(merging_after([](BackendReport& b) { b.rows[0].layer = "lstm"; }), refuses_with("layers"));
+  EXPECT_THAT(merging_after([](BackendReport& b) { b.claims.clear(); }), refuses_with("claims"));
+  EXPECT_THAT(merging_after([](BackendReport& b) { b.rows[0].evidence->limits = {"one step"}; }),
+              refuses_with("limits"));
+  EXPECT_THAT(merging_after([](BackendReport& b) { b.rows[0].backward.required = false; }),
+              refuses_with("backward"));
+}
+
 TEST(Merge, AShardWhoseMachineLackedTheBackendIsNotForgotten) {
   NamedReport lacking = shard_with(2);
   lacking.report.backends = {{.name = "mine", .unavailable = "no device"}};

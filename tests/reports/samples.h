@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "seqparity/core/text.h"
+#include "seqparity/reports/evidence.h"
 #include "seqparity/reports/status.h"
 #include "seqparity/reports/writers.h"
 
@@ -12,13 +13,20 @@ inline RowKey key_for(std::string backend = "mine", DType dtype = DType::float32
   return {std::move(backend), &gru_layer(), dtype};
 }
 
-/// With one backend, which declares gru in float32.
+/// Adds a row that needs coverage, as `check` and `fuzz` do.
+inline void declare(Report& report, const std::string& backend, const Support& support) {
+  Row& row = row_of(report, {backend, support.layer, support.dtype});
+  row.evidence.emplace();
+  require_coverage(row, support);
+}
+
+/// With one backend, which declares gru in float32, and no gradients of weights.
 inline Report report_on_gru(const std::string& name = "mine", bool backward = true) {
   Report report = start_report("check", 7);
-  add_backend(report, {.name = name,
-                       .supports = {{.layer = &gru_layer(), .backward = backward}},
-                       .claims = {Claim::rerun},
-                       .code_path = "AVX2"});
+  add_backend(report, {.name = name, .claims = {Claim::rerun}, .code_path = "AVX2"});
+  declare(
+      report, name,
+      {.layer = &gru_layer(), .backward = backward, .withheld = {"grad_gate_weight", "grad_state_weight"}});
   return report;
 }
 
@@ -29,6 +37,7 @@ inline TensorJudgement judged(std::string name, Verdict verdict) {
           .direction = direction,
           .verdict = verdict,
           .elements = 6,
+          .resolution = 0x1p-16,
           .worst = {{.row = 4, .sequence = 1, .step = 2, .gate = "u", .column = 3},
                     0.5,
                     0.25,
@@ -42,6 +51,7 @@ inline Outcome outcome_of(Verdict forward, std::optional<Verdict> backward = Ver
   Outcome outcome{
       .ordinary = true,
       .classes = {"width:17", "layout:ties"},
+      .essential = {"ordinary_values", "several_steps", "several_sequences", "several_columns"},
       .judgement = {.tensors = {judged("hidden", forward)}, .forward = forward, .backward = backward},
       .properties = {{"same_bits_on_rerun", true}, {"same_bits_in_any_batch", false}, {"isolation", true}}};
   if (backward) outcome.judgement.tensors.push_back(judged("grad_input", *backward));
@@ -71,6 +81,11 @@ inline Report full_report(const std::string& user_text = "mine") {
   report.seed = UINT64_MAX;
   report.shards = {3, {2}};
   report.notes = {user_text};
+  report.backends[0].campaign = user_text;
+  Evidence& evidence = *report.backends[0].rows[0].evidence;
+  evidence.gaps = evidence.limits = {user_text};
+  evidence.absent = {"grad_bias"};
+  evidence.names = {{"grad_bias", user_text}};
   report.waivers = {{user_text, "gru", "forward_bound", user_text, "float32", "hidden", "gate_order"},
                     {user_text, "gru", "isolation", user_text}};
   Outcome failed = failed_outcome();
@@ -83,7 +98,7 @@ inline Report full_report(const std::string& user_text = "mine") {
   }
   record(report, {user_text, &lstm_layer(), DType::float32, user_text},
          outcome_of(Verdict::inconclusive, {}));
-  add_backend(report, {.name = "absent", .unavailable = user_text}, {.named = false});
+  add_backend(report, {.name = "absent", .unavailable = user_text}, false);
   report.selftest = {{user_text,
                       user_text,
                       Expectation::fail,

@@ -8,57 +8,20 @@ using enum Verdict;
 TEST(Status, ARunThatDecidedNothingNeverConforms) {
   Report report = start_report("fuzz");
   EXPECT_THAT(decide(report).reasons, ElementsAre("nothing was run"));
-  add_backend(report, {.name = "cuda", .unavailable = "no device"}, {.named = false});
+  add_backend(report, {.name = "cuda", .unavailable = "no device"}, false);
   EXPECT_EQ(exit_code(report), 3);
-  add_backend(report, {.name = "mine", .supports = {{&gru_layer()}}}, {.require_passes = false});
+  add_backend(report, {.name = "mine"});
   record(report, key_for(), {.skipped = "too wide"});
   EXPECT_THAT(decide(report).reasons, ElementsAre("mine: no case was decided"));
   record(report, key_for(), outcome_of(pass, {}));
   EXPECT_EQ(exit_code(report), 0);
 }
 
-TEST(Status, EachDeclaredDirectionNeedsAPass) {
-  Report report = report_on_gru();
-  record(report, key_for(), outcome_of(pass, {}));
-  EXPECT_THAT(decide(report).reasons,
-              ElementsAre("mine: gru float32: no backward pass: no gradient was judged"));
-  record(report, key_for("mine", DType::float64), outcome_of(pass, pass));
-  EXPECT_EQ(exit_code(report), 3);
-  record(report, key_for(), outcome_of(pass, pass));
-  EXPECT_EQ(exit_code(report), 0);
-
-  Report forward_only = report_on_gru("mine", false);
-  record(forward_only, key_for(), outcome_of(pass, {}));
-  EXPECT_EQ(exit_code(forward_only), 0);
-}
-
-TEST(Status, OnlyLayersInScopeNeedPasses) {
-  Report report = start_report("check");
-  add_backend(report, {.name = "mine", .supports = {{&gru_layer()}, {&lstm_layer()}}},
-              {.layers = {&gru_layer()}});
-  record(report, key_for(), outcome_of(pass));
-  EXPECT_EQ(exit_code(report), 0);
-}
-
-TEST(Status, AtMostFivePercentOfOrdinaryCasesAreInconclusive) {
-  Report report = report_on_gru();
-  for (int i = 0; i < 19; ++i) record(report, key_for(), outcome_of(pass));
-  record(report, key_for(), outcome_of(pass, inconclusive));
-  Outcome extreme = outcome_of(inconclusive, inconclusive);
-  extreme.ordinary = false;
-  record(report, key_for(), extreme);
-  EXPECT_EQ(exit_code(report), 0);
-  record(report, key_for(), outcome_of(suspect, inconclusive));
-  EXPECT_THAT(decide(report).reasons,
-              ElementsAre("mine: 2 of 21 ordinary cases inconclusive, but at most 5% may be"));
-}
-
 TEST(Status, AnUnavailableBackendMattersOnlyIfNamed) {
   for (const bool named : {false, true}) {
     Report report = report_on_gru();
     record(report, key_for(), outcome_of(pass));
-    add_backend(report, {.name = "cuda", .supports = {{&gru_layer()}}, .unavailable = "no device"},
-                {.named = named});
+    add_backend(report, {.name = "cuda", .supports = {{&gru_layer()}}, .unavailable = "no device"}, named);
     EXPECT_EQ(exit_code(report), named ? 3 : 0);
   }
 }

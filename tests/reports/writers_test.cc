@@ -48,7 +48,8 @@ TEST(Writers, EachGivesEverySection) {
         write(full_report()),
         AllOf(HasSubstr("forward_bound"), HasSubstr("likely_bound"), HasSubstr("waived"), HasSubstr("absent"),
               HasSubstr("no longer be needed"), HasSubstr("shard 2/3"), HasSubstr("AVX2"), HasSubstr("fused"),
-              HasSubstr("rtol 1.3e-6"), HasSubstr("1 right, 0 wrong")));
+              HasSubstr("rtol 1.3e-6"), HasSubstr("1 right, 0 wrong"), HasSubstr("limits: mine"),
+              HasSubstr("not judged: mine")));
     EXPECT_THAT(write(start_report("check")), HasSubstr("nothing was run"));
   }
 }
@@ -75,7 +76,7 @@ TEST(Junit, IsGreenOnlyIfTheReportConforms) {
   Report report = report_on_gru();
   record(report, key_for(), outcome_of(Verdict::pass));
   EXPECT_THAT(to_junit(report), HasSubstr(green));
-  record(report, key_for(), outcome_of(Verdict::inconclusive));
+  for (int i = 0; i < 4; ++i) record(report, key_for(), outcome_of(Verdict::inconclusive));
   EXPECT_THAT(to_junit(report), HasSubstr(R"(failures="0" errors="2")"));
   record(report, key_for(), failed_outcome());
   EXPECT_THAT(to_junit(report), HasSubstr(R"(failures="3" errors="0")"));
