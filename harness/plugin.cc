@@ -13,6 +13,7 @@
 #include "seqparity/core/text.h"
 #include "seqparity/harness/child_process.h"
 #include "seqparity/harness/float_environment.h"
+#include "seqparity/harness/interrupts.h"
 #include "seqparity/harness/plugin_cuda.h"
 #include "seqparity/harness/plugin_description.h"
 #include "seqparity/harness/supervisor.h"
@@ -48,10 +49,32 @@ DLDataType dlpack_type(DType dtype) {
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
-/// Runs a function of the plug-in. pthread_exit() unwinds the stack as an exception does, and is stopped
-/// here: our destructors would tell the gate that the call had returned.
+/// Lives around the plug-in's code. Afterwards signals wait for the next call, where a handler is timed. One
+/// that spun between calls would look like the judge at work.
+class PluginSignalMask {
+ public:
+  PluginSignalMask() {
+    if (own_) pthread_sigmask(SIG_SETMASK, &*own_, nullptr);
+  }
+  ~PluginSignalMask() {
+    sigset_t held;
+    sigfillset(&held);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&held, fault);
+    for (const int interrupt : kInterruptSignals) sigdelset(&held, interrupt);
+    pthread_sigmask(SIG_BLOCK, &held, &own_.emplace());
+  }
+  PluginSignalMask(const PluginSignalMask&) = delete;
+  PluginSignalMask& operator=(const PluginSignalMask&) = delete;
+
+ private:
+  static inline std::optional<sigset_t> own_;  ///< As the plug-in left it.
+};
+
+/// pthread_exit() unwinds the stack as an exception does, and is stopped here: our destructors would tell the
+/// gate that the call had returned.
 template <class Body>
-auto without_thread_exit(const Body& body) {
+auto run_plugin_code(const Body& body) {
+  const PluginSignalMask mask;
   try {
     return body();
   } catch (...) {
@@ -112,7 +135,7 @@ class Library {
   explicit Library(const std::string& path) {
     std::fenv_t ours{};
     std::fegetenv(&ours);
-    const SeqparityPlugin* raw = without_thread_exit([&] { return open(path); });
+    const SeqparityPlugin* raw = run_plugin_code([&] { return open(path); });
     // A library that was linked with -ffast-math flushes subnormals from now on. Its kernels may; the judge
     // not.
     std::fegetenv(&environment_);
@@ -186,7 +209,7 @@ class Library {
     {
       const FloatEnvironment own(backward ? Direction::backward : Direction::forward, call.findings,
                                  &environment_);
-      error = without_thread_exit([&] { return (backward ? kernel.backward : kernel.forward)(&c_call); });
+      error = run_plugin_code([&] { return (backward ? kernel.backward : kernel.forward)(&c_call); });
     }
     const std::string message = text_or_empty(error);
     if (!backward && c_call.saved != nullptr) {
@@ -194,7 +217,7 @@ class Library {
         if (release == nullptr) return;
         const FloatEnvironment own(Direction::forward, nullptr, &environment);
         tell_gate(channel::Kind::enters_release);
-        without_thread_exit([&] { release(saved); });
+        run_plugin_code([&] { release(saved); });
         tell_gate(channel::Kind::leaves_kernel);
       });
     }

@@ -168,6 +168,13 @@ class Processes(PluginTest):
                 self.assertIn("no_hang", said)
                 self.assertIn(message, said)
 
+    def test_a_signal_handler_that_spins_is_a_hang(self):
+        words = ("fuzz", "--cases", 1000, "--jobs", 1, "--timeout", 0.5)
+        self.assertIn("no_hang", self.with_specimen(1, *words, FAULT="handler_spins").stdout)
+
+    def test_an_exit_handler_that_hangs_is_never_reached(self):
+        self.replayed(0, "exit", "nowhere")
+
     def test_run_and_golden_verify_see_it_too(self):
         case = self.write("case.json", TORCH_CASE)
         for words in (("run", case, "--output", "out.json"), ("golden", "verify")):
@@ -247,6 +254,11 @@ class Loading(PluginTest):
                     (self.folder / "loaded").unlink(missing_ok=True)
                     variables = os.environ | {"FAULT": fault, "WHERE": where}
                     self.refused(cause, "check", "--backend", SPECIMEN, env=variables, timeout=PATIENCE)
+
+    def test_a_hang_while_loading_is_bad_input(self):
+        words = ("check", "--backend", SPECIMEN, "--timeout", 1)
+        variables = os.environ | {"FAULT": "hang", "WHERE": "load"}
+        self.refused("did not finish loading", *words, env=variables, timeout=PATIENCE)
 
     def test_an_unavailable_plugin_is_undecided(self):
         self.assertIn("AVX-1024", self.with_specimen(3, "check", FAULT="unavailable").stdout)

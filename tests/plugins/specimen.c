@@ -34,6 +34,10 @@ static void hang(void) {
   for (;;) pause();
 }
 
+static void spin(int signal_number) {
+  for (volatile int forever = signal_number; forever;) continue;
+}
+
 static void* idle(void* unused) {
   hang();
   return unused;
@@ -74,6 +78,7 @@ static const char* misbehave(void) {
   if (has("writes_3") && write(3, "x", 1) < 0) abort();
   if (has("half_message") && write(3, "x", 1) == 1) hang();
   if (has("stops")) raise(SIGSTOP);
+  if (has("handler_spins") && signal(SIGALRM, spin) != spin) ualarm(20000, 0);
   if (has("raises_sigterm")) raise(SIGTERM);
   if (has("signals_group")) kill(0, SIGINT);
   if (has("refuses")) return "too many rows";
