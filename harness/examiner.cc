@@ -1,6 +1,11 @@
 #include "seqparity/harness/examiner.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <limits>
 
 #include "seqparity/core/error.h"
@@ -17,10 +22,36 @@ namespace {
 
 using channel::Kind;
 
+/// While one lives, exit() ends the process with status 1. A kernel's exit(0) would pass for success.
+class ExitIsFailure {
+ public:
+  ExitIsFailure() {
+    [[maybe_unused]] static const int registered = std::atexit(fail_if_guarded);
+    process_ = getpid();
+    ++alive_;
+  }
+  ~ExitIsFailure() { --alive_; }
+  ExitIsFailure(const ExitIsFailure&) = delete;
+  ExitIsFailure& operator=(const ExitIsFailure&) = delete;
+
+ private:
+  static void fail_if_guarded() {
+    // A child that the kernel forked may exit as it likes.
+    if (alive_ == 0 || process_ != getpid()) return;
+    std::fputs("seqparity: no_crash: exit() was called while the kernel was being checked\n", stderr);
+    std::fflush(stdout);
+    _exit(EXIT_FAILURE);
+  }
+
+  static inline std::atomic<pid_t> process_ = 0;
+  static inline std::atomic<int> alive_ = 0;
+};
+
 class InProcess final : public Examiner {
  public:
   explicit InProcess(const Backend& backend) : backend_(backend) {}
   Answer ask(const Case& subject, const Task& task, double /*timeout*/) override {
+    const ExitIsFailure guard;
     return perform(backend_, subject, task);
   }
 

@@ -24,7 +24,7 @@ class Examiner {
 struct Candidate {
   Backend backend;
   /// The seqparity program, which runs the backend of this name in worker processes. If it is empty, kernels
-  /// run in this process, on the calling thread.
+  /// run in this process, on the calling thread, and one that calls exit() ends it with status 1.
   std::filesystem::path program;
 
   /// The candidate must outlive it.

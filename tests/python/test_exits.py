@@ -52,19 +52,27 @@ def test_an_interruption_is_no_finding(error):
         seqparity.replay(raising(error), CASE)
 
 
-@pytest.mark.parametrize("call", ["sys.exit()", "os._exit(0)"])
-def test_a_script_does_not_succeed(call):
-    script = (
-        f"import os, sys, seqparity; seqparity.assert_conforms(lambda _: {call}, 'outer_product', quick=True)"
-    )
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("sys.exit()", "raised SystemExit"),
+        ("os._exit(0)", "raised SystemExit"),
+        ("ctypes.CDLL(None).exit(0)", "exit() was called"),
+    ],
+)
+def test_a_script_does_not_succeed(call, words):
+    script = f"""if True:
+        import ctypes, os, sys, seqparity
+        seqparity.assert_conforms(lambda case: {call}, "outer_product", quick=True)
+    """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert ended.returncode == 1 and "raised SystemExit" in ended.stderr
+    assert ended.returncode == 1 and words in ended.stderr
 
 
-@pytest.mark.parametrize("call", ["sys.exit", "os._exit"])
+@pytest.mark.parametrize("call", ["sys.exit", "os._exit", "ctypes.CDLL(None).exit"])
 def test_a_child_of_the_kernel_may_exit(call):
     script = f"""if True:
-        import os, sys, seqparity
+        import ctypes, os, sys, seqparity
         def kernel(case):
             assert os.waitpid(os.fork() or {call}(0), 0)[1] == 0
             return {{"output": [[6.0]]}}
