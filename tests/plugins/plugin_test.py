@@ -30,7 +30,7 @@ TORCH_CASE = {
     },
 }
 
-# Only a run that would never end takes this long, or one whose pipes are held by a process that it left behind.
+# Only a run that would never end takes this long, or one that left behind a process holding its pipes.
 PATIENCE = 100
 
 

@@ -135,7 +135,8 @@ static const char* forward(SeqparityCall* call) {
 
   const int64_t* shape = call->tensor(call, "output")->shape;
   if (shape[0] >= 3) {
-    if (is_at("forward") && (lasting_error = misbehave()) != NULL) return lasting_error;
+    if (is_at("forward")) lasting_error = misbehave();
+    if (lasting_error != NULL) return lasting_error;
     if (is_at("release")) call->saved = call;
     if (is_at("thread")) start_thread(misbehave_soon);
     if (has("overrun")) ((float*)seqparity_data(&mapped, "output"))[shape[0] * shape[1]] = 0;
