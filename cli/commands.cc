@@ -185,6 +185,7 @@ int judge_command(Arguments& arguments) {
 int replay_command(Arguments& arguments) {
   Report report = start(arguments);
   const Case subject = case_of(arguments);
+  catch_interrupts(arguments.settings);
   const Candidate candidate = candidates(arguments).at(0);
   naming(arguments.files.at(0), [&] { replay(candidate, subject, arguments.settings, report); });
   return finish(arguments, std::move(report));
@@ -204,6 +205,7 @@ int golden_generate_command(Arguments& arguments) {
 
 int golden_verify_command(Arguments& arguments) {
   Report report = start(arguments);
+  catch_interrupts(arguments.settings);
   const std::vector<Candidate> all = candidates(arguments);
   const fs::path installed = this_program().parent_path().parent_path() / "share/seqparity/golden";
   const golden::Folder folder = golden::read_folder(

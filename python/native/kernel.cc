@@ -224,7 +224,7 @@ Backend backend_for(nb::handle declared) {
 
   Backend backend = adapted;
   for (Support& support : backend.supports) {
-    support.optional = nb::len(declared["dtypes"]) == 0 && support.contract.empty();
+    support.optional = nb::cast<Names>(declared["dtypes"]).empty() && support.contract.empty();
     support.optional_backward = !nb::cast<bool>(declared["requires_backward"]);
   }
   const nb::object new_session = declared["new_session"];

@@ -11,6 +11,7 @@
 #include "seqparity/harness/backends.h"
 #include "seqparity/harness/campaign.h"
 #include "seqparity/harness/gate.h"
+#include "seqparity/harness/plugin.h"
 #include "seqparity/harness/single_case.h"
 #include "seqparity/oracle/truth.h"
 #include "seqparity/reports/writers.h"
@@ -48,6 +49,12 @@ std::string render(const std::string& json, const std::string& format) {
   return writers.at(format)(parse_report(json, "report"));
 }
 
+/// A built-in backend or a plug-in, in workers.
+Candidate candidate_named(const std::string& name, const std::string& program) {
+  return {is_plugin_path(name) ? describe_plugin(name, program, Settings().timeout) : find_backend(name),
+          program};
+}
+
 nb::tuple run(nb::handle plain, const std::string& backend, const std::string& program) {
   const Case subject = case_from_python(plain);
   Report report = start_report("run");
@@ -61,7 +68,7 @@ nb::tuple run(nb::handle plain, const std::string& backend, const std::string& p
         report.undecided.emplace_back("50 and 100 digits disagree: the case amplifies rounding too much");
     } else {
       const bool trusted = contains(built_in_backends(), lower_case(backend));
-      result = run_case({find_backend(backend), trusted ? "" : program}, subject, {}, report);
+      result = run_case(candidate_named(backend, trusted ? "" : program), subject, {}, report);
     }
   }
   return nb::make_tuple(result ? nb::object(result_to_python(subject, *result)) : nb::none(),
@@ -116,8 +123,8 @@ nb::tuple examine(const std::string& json, nb::handle kernel, const nb::dict& op
   nb::object interruption = nb::none();
   try {
     if (nb::isinstance<nb::str>(kernel)) {
-      const Candidate candidate{find_backend(nb::cast<std::string>(kernel)),
-                                nb::cast<std::string>(options["program"])};
+      const Candidate candidate =
+          candidate_named(nb::cast<std::string>(kernel), nb::cast<std::string>(options["program"]));
       const nb::gil_scoped_release released;
       work(candidate, settings, report);
     } else {

@@ -79,8 +79,12 @@ class RunAndJudge(ProgramTest):
         self.refused('did you mean "hidden"', *judge, "--wanted", "hiden")
 
     def test_the_manual_gives_each_contracts_coarsest_resolution(self):
-        listed = re.findall(r"^  (\S+) .*coarsest resolution (\S+)$", self.run_program(0, "list").stdout, re.M)
-        manual = re.findall(r"^\| (`.*`) \|.* \| ([-.e\d]+) \|$", (ROOT / "docs/verdicts.md").read_text(), re.M)
+        listed = re.findall(
+            r"^  (\S+) .*coarsest resolution (\S+)$", self.run_program(0, "list").stdout, re.M
+        )
+        manual = re.findall(
+            r"^\| (`.*`) \|.* \| ([-.e\d]+) \|$", (ROOT / "docs/verdicts.md").read_text(), re.M
+        )
         documented = {name: float(value) for names, value in manual for name in re.findall("`(.*?)`", names)}
         self.assertEqual({name: float(value) for name, value in listed}, documented)
 

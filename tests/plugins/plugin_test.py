@@ -187,12 +187,12 @@ class Processes(PluginTest):
                 with self.subTest(fault=fault, where=where):
                     self.replayed(0, fault, where)
 
-    def signalled(self, send, fault, where):
-        """The exit status of a check that gets signals from `send` while the plug-in waits."""
+    def signalled(self, send, fault, where, words=("check", "--quick", "--jobs", "1")):
+        """The exit status of a run that gets signals from `send` while the plug-in waits."""
         for mark in ("waiting", "loaded", "r.json"):
             (self.folder / mark).unlink(missing_ok=True)
         gate = subprocess.Popen(
-            [PROGRAM, "check", "--quick", "--jobs", "1", "--backend", SPECIMEN, "--report", "r.json"],
+            [PROGRAM, *words, "--backend", SPECIMEN, "--report", "r.json"],
             cwd=self.folder,
             env=os.environ | {"FAULT": fault, "WHERE": where},
             stdout=subprocess.DEVNULL,
@@ -216,6 +216,12 @@ class Processes(PluginTest):
             with self.subTest(where):
                 self.assertEqual(self.signalled(send, "waits", where), 3)
                 self.assertIn("interrupted", self.report("r.json")["reasons"])
+
+    def test_replay_and_golden_verify_are_interrupted_too(self):
+        for words in (("replay", self.write("case.json", TORCH_CASE)), ("golden", "verify")):
+            status = self.signalled(lambda gate: os.killpg(gate, signal.SIGTERM), "waits", "forward", words)
+            self.assertEqual(status, 3)
+            self.assertIn("interrupted", self.report("r.json")["reasons"])
 
     def test_nothing_outlives_a_gate_that_is_killed(self):
         status = self.signalled(lambda gate: os.killpg(gate, signal.SIGKILL), "daemon_and_wait", "forward")

@@ -188,12 +188,18 @@ def masked_gru(blend):
     """Computes every step of every sequence, and then keeps or drops it with `blend`."""
 
     def kernel(case):
-        t = {name: torch.tensor(v, requires_grad=f"grad_{name}" in case.wanted) for name, v in case.tensors.items()}
+        t = {
+            name: torch.tensor(v, requires_grad=f"grad_{name}" in case.wanted)
+            for name, v in case.tensors.items()
+        }
         x, weight = t["input"], t["weight_hh_l0"]
         h = t["h_0"][0] if "h_0" in t else x.new_zeros(x.shape[1], weight.shape[1])
         rows = [x.new_zeros(0, *h.shape)]
         for step, projected in enumerate(x @ t["weight_ih_l0"].T + t.get("bias_ih_l0", 0)):
-            (xr, xz, xn), (hr, hz, hn) = projected.chunk(3, 1), (h @ weight.T + t.get("bias_hh_l0", 0)).chunk(3, 1)
+            (xr, xz, xn), (hr, hz, hn) = (
+                projected.chunk(3, 1),
+                (h @ weight.T + t.get("bias_hh_l0", 0)).chunk(3, 1),
+            )
             z, n = (xz + hz).sigmoid(), (xn + (xr + hr).sigmoid() * hn).tanh()
             h = blend(step < t["lengths"][:, None], (1 - z) * n + z * h, h)
             rows.append(h[None])
