@@ -9,7 +9,7 @@
 namespace seqparity::fuzz {
 namespace {
 
-/// The longest sum that bfloat16 can be expected to decide.
+/// The longest sum that a 16-bit type can be expected to decide.
 constexpr Index kMostCoarseRows = 64;
 
 const std::vector<std::string>& placements() {
@@ -128,21 +128,30 @@ std::vector<std::string> classes_of(const Case& subject) {
   return {classes.begin(), classes.end()};
 }
 
+bool has_ordinary_values(const Case& subject) {
+  return subject.data == "ordinary" || subject.data == "sparse";
+}
+
 bool is_ordinary(const Case& subject) {
-  if (subject.dtype != DType::bfloat16) return subject.data == "ordinary" || subject.data == "sparse";
-  // With 8 bits, worst-case bounds are too wide for any kernel to pass on long sums, on gradients that are
-  // carried end to end, or on activations that cancel. Such cases still run, and can fail.
+  if (size_of(subject.dtype) > 2) return has_ordinary_values(subject);
+  // In 16 bits, worst-case bounds are too wide for any kernel to pass on long sums, on activations that
+  // cancel, or on gradients behind a dense input weight. In bfloat16, so they are on all gradients that are
+  // carried end to end or added to a larger buffer. Such cases still run, and can fail.
   const bool short_sums = std::all_of(subject.tensors.begin(), subject.tensors.end(), [](const auto& entry) {
     return entry.second.rows() <= kMostCoarseRows;
   });
-  const bool anchored =
-      !subject.layer->recurrent || !subject.wants_backward() ||
-      (subject.find("input_weight") == nullptr && contains(subject.wanted_names(), "grad_input"));
   const bool usual_functions = std::all_of(
       subject.layer->attributes.begin(), subject.layer->attributes.end(), [&](const AttributeSpec& spec) {
         return !spec.name.ends_with("activation") || subject.attributes.choice(spec.name) == spec.fallback;
       });
-  return subject.data == "ordinary" && short_sums && anchored && usual_functions;
+  if (!short_sums || !usual_functions) return false;
+  const bool carries_gradients = subject.layer->recurrent && subject.wants_backward();
+  if (subject.dtype == DType::float16)
+    return has_ordinary_values(subject) &&
+           !(carries_gradients && contains(classes_of(subject), "input_weight:random"));
+  const bool anchored =
+      subject.find("input_weight") == nullptr && contains(subject.wanted_names(), "grad_input");
+  return subject.data == "ordinary" && (anchored || !carries_gradients) && !subject.accumulate;
 }
 
 std::string summary_of(const Case& subject) {

@@ -20,6 +20,8 @@ const Families& families_of(const Layer& layer);
 /// The classes that a case is in, read from the case itself.
 std::vector<std::string> classes_of(const Case& subject);
 
+/// Whether its values are of moderate size, and neither extreme nor chaotic.
+bool has_ordinary_values(const Case& subject);
 /// Whether a case is one of those that must nearly always be conclusive.
 bool is_ordinary(const Case& subject);
 

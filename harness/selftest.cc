@@ -48,7 +48,7 @@ std::vector<std::string> tolerances_against(const Candidate& candidate, const Ba
   for (const fuzz::Recipe& recipe : recipes) {
     if (names.size() == all.size() || settings.interrupted()) break;
     const Case subject = batch.draw(recipe);
-    if (!fuzz::is_ordinary(subject)) continue;
+    if (!fuzz::has_ordinary_values(subject)) continue;
     const Answer answer = examiner->ask(subject, {.kind = Task::Kind::run}, settings.timeout);
     add_new(names, answer.outcome.failed() && answer.result.empty()
                        ? all

@@ -120,9 +120,11 @@ class Comparison {
     double worst = -1;
     result.all_zero = true;
     for (Index i = 0; i < got_.rows(); ++i) {
-      const double scale = std::max(root_mean_square(bound_.balls, initial_, i * columns, columns),
-                                    bound_.cancelled.empty() ? 0 : bound_.cancelled[i]);
+      double scale = std::max(root_mean_square(bound_.balls, initial_, i * columns, columns),
+                              bound_.cancelled.empty() ? 0 : bound_.cancelled[i]);
       result.all_zero = result.all_zero && scale == 0;
+      // With nothing to add, what a buffer held is the result.
+      if (scale == 0) scale = root_mean_square(bound_.balls, nullptr, i * columns, columns);
       resolution.start_row(scale, scale == 0 ? underflow : std::min(underflow, 0x1p-20 * tensor_scale));
       const Index step = places_[i].step;
       if (step >= std::ssize(result.ratio_by_step)) result.ratio_by_step.resize(step + 1);

@@ -1,6 +1,7 @@
 #include "seqparity/reports/evidence.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "seqparity/reports/essential_classes.h"
 #include "seqparity/reports/summary.h"
@@ -11,8 +12,6 @@ namespace {
 using Names = std::vector<std::string>;
 
 constexpr Index kMostInconclusivePercent = 5;
-/// A short run meets a few inconclusive cases by chance.
-constexpr Index kInconclusiveByChance = 3;
 constexpr std::string_view kHowToSharpen =
     "return the state and the input's gradient at every step, so that each step is judged by itself";
 
@@ -198,13 +197,13 @@ void add_uncovered(const Row& row, Direction direction, Names& missing) {
 void add_inconclusive(const Row& row, Direction direction, Names& missing) {
   const VerdictCounts& ordinary =
       direction == Direction::forward ? row.evidence->ordinary_forward : row.evidence->ordinary_backward;
-  if (ordinary.inconclusive <= kInconclusiveByChance ||
-      ordinary.inconclusive * 100 <= ordinary.total() * kMostInconclusivePercent)
-    return;
+  // A row has few cases, so its verdict would change with the seed without two standard deviations of room.
+  const double expected = static_cast<double>(ordinary.total() * kMostInconclusivePercent) / 100;
+  const auto most = static_cast<Index>(expected + 2 * std::sqrt(expected));
+  if (ordinary.inconclusive <= most) return;
   missing.push_back(text(name_of(direction), " is inconclusive in ", ordinary.inconclusive, " of ",
-                         counted(ordinary.total(), "ordinary case"), ", but may be in at most ",
-                         kMostInconclusivePercent, "%: ", kHowToSharpen,
-                         ", or limit it to shorter sequences with max_steps"));
+                         counted(ordinary.total(), "ordinary case"), ", but may be in at most ", most, ": ",
+                         kHowToSharpen, ", or limit it to shorter sequences with max_steps"));
 }
 
 // One pass in each direction: all that the first release asked, and what golden files ask beside their gaps.

@@ -224,6 +224,16 @@ TEST(Bound, ALargeBufferDoesNotHideThatNothingWasAdded) {
   EXPECT_NE(judged(subject, {{"grad_bias", before}}).backward, Verdict::pass);
 }
 
+TEST(Bound, ABufferWithNothingToAddMustKeepItsValues) {
+  const Case subject = drawn(gru_layer(), DType::float32, {{"accumulate", "true"}, {"upstream", "none"}});
+  Tensor buffer = subject.initial.at("grad_bias");
+  const Judgement judgement = judged(subject, {{"grad_bias", buffer}});
+  EXPECT_EQ(judgement.backward, Verdict::pass);
+  EXPECT_TRUE(judgement.tensors.at(0).all_zero);
+  buffer.set(0, buffer.get(0) * 1.0001);
+  EXPECT_EQ(judged(subject, {{"grad_bias", buffer}}).backward, Verdict::fail);
+}
+
 TEST(Bound, GradientsThatVanishStillPass) {
   const Case subject =
       drawn(gru_layer(), DType::float32, {{"upstream", "grad_final_hidden"}, {"data", "sparse"}}, {300});

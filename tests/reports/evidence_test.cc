@@ -92,18 +92,18 @@ TEST(Evidence, EachWeightsGradientIsNeededUnlessDeclaredAbsent) {
   EXPECT_THAT(to_terminal(report), HasSubstr("not judged: grad_bias"));
 }
 
-TEST(Evidence, AtMostFivePercentOfARowsOrdinaryCasesAreInconclusive) {
+TEST(Evidence, ARowsInconclusiveCasesMayExceedFivePercentOnlyByChance) {
   Report report = report_on_gru();
   for (int i = 0; i < 1000; ++i) record(report, key_for("mine", DType::float64), outcome_of(pass));
-  for (int i = 0; i < 76; ++i) record(report, key_for(), outcome_of(pass));
-  for (int i = 0; i < 4; ++i) record(report, key_for(), outcome_of(pass, inconclusive));
+  for (int i = 0; i < 72; ++i) record(report, key_for(), outcome_of(pass));
+  for (int i = 0; i < 8; ++i) record(report, key_for(), outcome_of(pass, inconclusive));
   Outcome extreme = outcome_of(inconclusive, inconclusive);
   extreme.ordinary = false;
   record(report, key_for(), extreme);
   EXPECT_EQ(exit_code(report), 0);
   record(report, key_for(), outcome_of(suspect, inconclusive));
   EXPECT_THAT(decide(report).reasons,
-              says("gru float32: backward is inconclusive in 5 of 81 ordinary cases"));
+              says("gru float32: backward is inconclusive in 9 of 81 ordinary cases"));
 }
 
 TEST(Evidence, ShardsCoverTheClassesTogether) {
