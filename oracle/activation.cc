@@ -67,6 +67,14 @@ Ball softsign(const Rules& rules, const Ball& x) {
   return rules.rounded(with_error(rules, exact, kDivisionRoundoffs, rules.tiny() * x.mag()), 2);
 }
 
+/// A comparison that reads a subnormal as zero leaves it its sign.
+Ball magnitude(const Rules& rules, const Ball& x) {
+  const double tiny = rules.contract().tiny;
+  if (std::abs(x.mid) < tiny) return {0, x.mag()};
+  if (x.mid < 0 && std::abs(x.high()) < tiny) return Ball::between(-tiny, x.mag());
+  return {std::abs(x.mid), x.rad};
+}
+
 /// tanh(2x/3), with the constant rounded.
 Ball scaled_tanh(const Rules& rules, const Ball& x) {
   return rules.activate(Activation::tanh, rules.rounded(x * Ball{2.0 / 3, 0}, 2));
@@ -106,8 +114,7 @@ Ball activated(const Rules& rules, Activation activation, const Ball& x) {
     case Activation::softsign:
       return softsign(rules, x);
     case Activation::abs:
-      // A comparison that reads a subnormal as zero leaves it its sign.
-      return std::abs(x.mid) < rules.contract().tiny ? Ball{0, x.mag()} : Ball{std::abs(x.mid), x.rad};
+      return magnitude(rules, x);
     case Activation::square:
       return rules.rounded(x * x, 1);
     case Activation::exponential:
@@ -141,7 +148,9 @@ Ball activation_gradient(const Rules& rules, Activation activation, const Ball& 
     case Activation::stanh: {
       // The kernel may divide y by the scale again.
       const Ball inner = rules.rounded(scaled_tanh(rules, x), 5);
-      return rules.rounded(upstream * rules.slope(Activation::tanh, inner) * Ball{kStanhScale * 2 / 3, 0}, 8);
+      Formula constants = Ball{kStanhScale * 2 / 3, 0};
+      constants.peak = kStanhScale;
+      return rules.rounded(upstream * rules.slope(Activation::tanh, inner) * constants, 8);
     }
     case Activation::softrelu: {
       // sigmoid(x), or 1 - exp(-y).

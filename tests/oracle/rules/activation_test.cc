@@ -53,12 +53,13 @@ Value backward(Kernel& kernel, Activation activation, Value x, Value y, Value up
     case Activation::identity:
       return upstream;
     case Activation::relu:
-      return times(kernel.is_positive(from_x ? x : y));
+      // The upstream gradient is an input, so storing it again changes nothing.
+      return upstream * kernel.is_positive(from_x ? x : y);
     case Activation::brelu:
-      return times(kernel.is_positive(from_x ? x : y) *
-                   kernel.is_positive(kernel.exact(24) - (from_x ? x : y)));
+      return upstream * kernel.is_positive(from_x ? x : y) *
+             kernel.is_positive(kernel.exact(24) - (from_x ? x : y));
     case Activation::abs:
-      return times(kernel.select(kernel.is_positive(x), one, -kernel.is_positive(-x)));
+      return upstream * kernel.select(kernel.is_positive(x), one, -kernel.is_positive(-x));
     case Activation::stanh: {
       const Value inner = from_x ? kernel.activate(Activation::tanh, x * kernel.literal(2, 3))
                                  : divided(kernel, y, stanh_scale(kernel));
@@ -130,6 +131,22 @@ TEST(Softrelu, AnEagerKernelMayMultiplyItsGradientOut) {
   const Ball bound = oracle::activated(draw.rules, Activation::softrelu, x);
   draw.expect_is_inside(dx,
                         oracle::activation_gradient(draw.rules, Activation::softrelu, x, bound, upstream));
+}
+
+TEST(Stanh, ItsScaleMayOverflowTheGradientBeforeTheTwoThirdsCome) {
+  Draw draw(parse_contract("float16-eager"), 1, false);
+  const Ball upstream{40000, 0};
+  const Value dx = draw.exact(upstream.mid) * stanh_scale(draw) * draw.literal(2, 3);
+  draw.computation.run(Errors::nearest, draw.random);
+  ASSERT_FALSE(std::isfinite(draw.computation.value(dx.step)));
+  EXPECT_FALSE(oracle::activation_gradient(draw.rules, Activation::stanh, {}, {}, upstream).finite());
+}
+
+TEST(Kink, AbsMayLetThroughANegativeSubnormalAtTheEdgeOfTheBall) {
+  const Rules rules(parse_contract("float32"), false);
+  const double tiny = rules.tiny();
+  EXPECT_LT(oracle::activated(rules, Activation::abs, rules.stored({-1.25 * tiny, 0})).low(), -0.9 * tiny);
+  EXPECT_GT(oracle::activated(rules, Activation::abs, rules.stored({-2.25 * tiny, 0})).low(), tiny);
 }
 
 TEST(Kink, AllowsEitherSideWhereTheBallTouchesIt) {
