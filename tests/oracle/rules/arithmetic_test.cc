@@ -44,6 +44,14 @@ TEST(Operand, MayChangeAsTheContractSays) {
   });
 }
 
+TEST(Between, HoldsBothEndsDespiteTheJudgesRounding) {
+  for_every_contract(20, 0, [](Draw& draw) {
+    const double low = uniform(draw.random, -2, 2) / 3;
+    const double high = low + std::exp2(uniform(draw.random, -53, 1));
+    for (const double end : {low, high}) draw.expect_stays_inside(draw.exact(end), Ball::between(low, high));
+  });
+}
+
 TEST(Formula, CoversEveryFactoringThatKeepsToItsCount) {
   for_every_contract(60, 200, [](Draw& draw) {
     const Both first = draw.around(draw.number());
@@ -212,7 +220,12 @@ TEST(LikelyBound, HoldsRoundingToNearestOnRandomDataAndIsNoWiderThanTheWorstCase
           const double mid = draw.storable(uniform(draw.random, low, 1));
           return Both{{mid, 0}, draw.exact(mid)};
         };
-        const Matrix left(1, inner, false, element), right(inner, 1, false, element);
+        const auto anchor = [&](Index, Index) {
+          const double held = uniform(draw.random, low, 1);
+          return Both{likely.stored({draw.storable(held), 0}), draw.exact(held)};
+        };
+        const Matrix left = draw.coin() ? Matrix(1, inner, false, anchor) : Matrix(1, inner, false, element);
+        const Matrix right(inner, 1, false, element);
         Addends held{{}, {Dot()}};
         for (Index k = 0; k < inner; ++k)
           held.products[0].emplace_back(left.values(0, k), right.values(k, 0));

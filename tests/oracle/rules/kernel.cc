@@ -6,6 +6,8 @@ namespace {
 // As docs/verdicts.md promises them.
 constexpr double kFunctionAllowance = 16;
 constexpr double kDivisionAllowance = 2;
+/// For a step that is exact within its format's range.
+constexpr int kAllBits = 160;
 
 Format format_of(DType dtype) {
   if (dtype == DType::float64) return {53, -1022, 1023};
@@ -65,7 +67,9 @@ Value Kernel::finished(Value a) { return contract.narrow() && contract.fused ? s
 Value Kernel::stored(Value a) { return inexact(a, storage_); }
 
 Value Kernel::scaled(Value a, double power) {
-  return inexact(exactly(Op::multiply, a, exact(power)), {0, 0, elementwise_.format});
+  Format format = elementwise_.format;
+  if (power > 1) format.bits = kAllBits;
+  return inexact(exactly(Op::multiply, a, exact(power)), {0, 0, format});
 }
 
 Value Kernel::function(Value exact_result, double roundoffs, double absolute_roundoffs) {
@@ -89,7 +93,7 @@ Value Kernel::sqrt(Value x) { return function(exactly(Op::sqrt, x), kDivisionAll
 
 Value Kernel::is_positive(Value x) {
   Format exact_unless_flushed = accumulator_.format;
-  exact_unless_flushed.bits = 160;
+  exact_unless_flushed.bits = kAllBits;
   return {this, exactly(Op::is_positive, inexact(x, {0, 0, exact_unless_flushed})).step, true};
 }
 
@@ -124,7 +128,9 @@ Factors Kernel::times_slope(Factors factors, Activation activation, Value y) {
 }
 
 // Either addend is itself a candidate for the rounded sum, so the error is no larger than the other.
-Value Kernel::add(Term a, Term b, const Error& error) {
+Value Kernel::add(Term a, Term b, Error error) {
+  // A subnormal sum of two numbers of a format is exact, unless it is flushed.
+  if (!a.fused && !b.fused && !contract.fused && !error.format.flushes) error.format.least_exponent = -126;
   if (a.fused && b.fused) a = {inexact(a.value, accumulator_)};
   return {this, computation.inexact(exactly(Op::add, a.value, b.value).step, error,
                                     b.fused ? -1 : a.value.step, a.fused ? -1 : b.value.step)};

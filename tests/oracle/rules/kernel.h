@@ -107,7 +107,7 @@ class Kernel {
   Value exactly(Op op, Value a, Value b = {}) { return {this, computation.exact(op, a.step, b.step)}; }
   Value inexact(Value a, const Error& error) { return {this, computation.inexact(a.step, error)}; }
   Value function(Value exact_result, double roundoffs, double absolute_roundoffs = 0);
-  Value add(Term a, Term b, const Error& error);
+  Value add(Term a, Term b, Error error);
   Term multiply(Monomial monomial, bool fuse);
   Value evaluate(Polynomial polynomial);
   std::vector<Term> terms_of(const Addends& addends);

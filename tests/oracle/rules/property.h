@@ -21,7 +21,7 @@ struct Both {
 /// One draw of a property: a kernel, the rules of its contract, and data for them.
 class Draw : public Kernel {
  public:
-  Draw(const Contract& promised, int seed, bool at_the_ends)
+  Draw(const Contract& promised, std::uint64_t seed, bool at_the_ends)
       : Kernel(promised, seed), rules(promised, false), extreme(at_the_ends) {}
 
   const Rules rules;
@@ -78,15 +78,18 @@ class Draw : public Kernel {
 
 /// Tries `property` under each standard contract, on `draws` draws of ordinary numbers and `extreme_draws` of
 /// extreme ones. Some draw must use `least_reach` of a radius, so that unknown or huge balls do not pass.
+/// --gtest_random_seed=N gives other draws.
 inline void for_every_contract(int draws, int extreme_draws, const std::function<void(Draw&)>& property,
                                double least_reach = 0.1) {
-  int seed = 0;
+  std::uint64_t seed = static_cast<std::uint64_t>(GTEST_FLAG_GET(random_seed)) << 32;
   for (const Contract& contract : standard_contracts()) {
     double reach = 0;
     for (int i = 0; i < draws + extreme_draws; ++i) {
       Draw draw(contract, ++seed, i >= draws);
       property(draw);
-      ASSERT_FALSE(testing::Test::HasFailure()) << contract.name << ", seed " << seed << ", draw " << i;
+      ASSERT_FALSE(testing::Test::HasFailure())
+          << contract.name << ", draw " << i
+          << "; replay with --gtest_random_seed=" << GTEST_FLAG_GET(random_seed);
       reach = std::max(reach, draw.reach);
     }
     EXPECT_GT(reach, least_reach) << contract.name;

@@ -1,5 +1,6 @@
-// Allowances that are promised, or that are over twice what any kernel needs. No evaluation can hold these to
-// their size, so they are compared with the figures that docs/verdicts.md states.
+// Allowances that are promised, or of which half would still cover every simulated kernel, because they or
+// their neighbours have roundings to spare. No evaluation can hold these to their size, so their radii are
+// compared with figures worked out from the rules.
 
 #include "oracle/rules/property.h"
 #include "seqparity/oracle/activation.h"
@@ -47,6 +48,73 @@ TEST(Stated, TheLikelyBoundIsFourRootSumSquares) {
   const Rules rules(parse_contract("float32"), true);
   expect_radius(rules, rules.total(sum_of(rules, std::vector(98, 1.0))),
                 4 * std::sqrt((98 + 2) * (98 * 98 + 98)));
+}
+
+TEST(Stated, EachStoreOfABufferMayUnderflow) {
+  const oracle::Derivation derivation = derivation_under(parse_contract("bfloat16"));
+  const double tiny = derivation.rules.tiny();
+  const oracle::Sum sum = sum_of(derivation.rules, std::vector(8, tiny / 1024));
+  EXPECT_NEAR(derivation.summed(sum, {}, 4).rad / tiny, (8 + 2) + 4, 0.01);
+}
+
+TEST(Stated, TheJudgesOwnRoundings) {
+  const Rules rules(parse_contract("float64"), false);
+  expect_radius(rules, Ball::between(1, 1), 2);
+  expect_radius(rules, rules.quotient({}, Ball{1, 0}, {1, 0}, 0), 2 + 4);
+  expect_radius(rules, rules.activate(Activation::tanh, {}), 16 + 5);
+  expect_radius(rules, rules.preimage(Activation::tanh, {}), 16 + 5 + 4);
+}
+
+TEST(Stated, GradientsOfActivations) {
+  const Rules& rules = in_float32();
+  const auto gradient = [&](Activation activation, double x) {
+    const Ball y = oracle::activated(rules, activation, {x, 0});
+    return oracle::activation_gradient(rules, activation, {x, 0}, y, {1, 0});
+  };
+  // The root, its reciprocal and two products, of which that with 0.5 is exact.
+  expect_radius(rules, gradient(Activation::sqrt, 1), 0.5 * (2 + 2 + 2));
+  // exp, a division and a sum, and also a sigmoid, although a kernel uses only one of the two.
+  expect_radius(rules, gradient(Activation::softrelu, 40), (16 + 2 + 1) + 16 + 2);
+  const double t = std::tanh(1.0), error_of_t = 2 * (1 - t * t) + 16 + 5 * t;
+  expect_radius(rules, gradient(Activation::stanh, 1.5),
+                1.7159 * 2 / 3 * (2 * t * error_of_t + 8 * (1 + t * t)));
+}
+
+TEST(Stated, ASoftmaxAllowsForAllOfItsFormsAtOnce) {
+  const Rules& rules = in_float32();
+  const auto last_of = [&](const std::vector<Ball>& x) {
+    std::vector<Ball> y(x.size());
+    oracle::softmax(rules, x, y.data());
+    return Ball{1, y.back().rad / y.back().mid};
+  };
+  // Above and below the line, an exponential whose argument is rounded twice at the size of the shift.
+  const auto quotient = [](double shift) { return 2 * (16 + 2 * shift) + 2 + 1; };
+  const auto total = [](double terms, double rescalings) { return (terms + 2) + rescalings * (16 + 1); };
+  expect_radius(rules, last_of({{0, 0}}), quotient(0));
+  expect_radius(rules, last_of({{8, 0}}), quotient(8));
+  expect_radius(rules, last_of({{0, 0}, {-32, 0}}), quotient(std::log(2)) + total(2, 1) + 2 * 32);
+  expect_radius(rules, last_of(std::vector<Ball>(16)), quotient(std::log(16)) + total(16, 2 * 4));
+}
+
+TEST(Stated, WhatAGruCarriesBack) {
+  // One step from h0 = 0, with r = 1 and no activations.
+  const auto grad_h0 = [](bool origin_mode, double u, double state_weight) {
+    Case subject(gru_layer(), DType::float32);
+    subject.attributes.gate_activation = subject.attributes.activation = Activation::identity;
+    subject.attributes.origin_mode = origin_mode;
+    subject.tensors = {{"offsets", Tensor::of_indices({0, 1})},
+                       {"input", Tensor(subject.dtype, {1, 3}, {u, 1, 0})},
+                       {"h0", Tensor(subject.dtype, {1, 1})},
+                       {"gate_weight", Tensor(subject.dtype, {1, 2})},
+                       {"state_weight", Tensor(subject.dtype, {1, 1}, {state_weight})},
+                       {"grad_hidden", Tensor(subject.dtype, {1, 1}, {1})}};
+    const oracle::Bounds bounds = oracle::bounds_for(subject, {"grad_h0"}, {}, in_float32().contract());
+    return bounds.tensors.at("grad_h0").balls(0, 0);
+  };
+  // Through the blend, dh * (1 - u) has the blend's own count.
+  expect_radius(in_float32(), grad_h0(false, 0.5, 0), 4 * (1 + 0.5));
+  // Through the candidate: its gradient, a sum of one product, and the product with r.
+  expect_radius(in_float32(), grad_h0(true, 0, 1), 6 + (1 + 2) + 1);
 }
 
 }  // namespace
