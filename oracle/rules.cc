@@ -53,7 +53,10 @@ Formula Rules::slope(Activation activation, const Ball& y) const {
   if (activation == Activation::sigmoid) {
     return {{m * (1 - m), y.rad * (std::abs(1 - 2 * m) + y.rad)}, y.mag() * (1 + y.mag())};
   }
-  return {{1 - m * m, y.rad * (2 * std::abs(m) + y.rad)}, 1 + y.mag() * y.mag()};
+  Formula slope{{1 - m * m, y.rad * (2 * std::abs(m) + y.rad)}, 1 + y.mag() * y.mag()};
+  // As (1 - y) * (1 + y).
+  slope.peak = std::max(slope.peak, 1 + y.mag());
+  return slope;
 }
 
 Ball Rules::quotient(const Ball& z, const Formula& factor, const Ball& seen, int k) const {

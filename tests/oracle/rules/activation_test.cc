@@ -133,6 +133,16 @@ TEST(Softrelu, AnEagerKernelMayMultiplyItsGradientOut) {
                         oracle::activation_gradient(draw.rules, Activation::softrelu, x, bound, upstream));
 }
 
+TEST(Tanh, OnePlusYMayOverflowTheGradientBeforeOneMinusYComes) {
+  Draw draw(parse_contract("float16-eager"), 1, false);
+  const Ball upstream{48000, 0}, y{0.5, 0};
+  const Value one = draw.exact(1), held = draw.exact(y.mid);
+  const Value dx = draw.exact(upstream.mid) * (one + held) * (one - held);
+  draw.computation.run(Errors::nearest, draw.random);
+  ASSERT_FALSE(std::isfinite(draw.computation.value(dx.step)));
+  EXPECT_FALSE(draw.rules.rounded(upstream * draw.rules.slope(Activation::tanh, y), 4).finite());
+}
+
 TEST(Stanh, ItsScaleMayOverflowTheGradientBeforeTheTwoThirdsCome) {
   Draw draw(parse_contract("float16-eager"), 1, false);
   const Ball upstream{40000, 0};
