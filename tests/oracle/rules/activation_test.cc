@@ -200,11 +200,11 @@ std::vector<Value> softmax_of(Kernel& kernel, const std::vector<Both>& x, Softma
   for (const Both& each : x) powers.terms.push_back(kernel.exp(each.value - top));
   total = form == SoftmaxForm::running_maximum ? kernel.finished(total) : kernel.reduction(powers);
 
-  std::vector<Value> y;
+  std::vector<Value> y(x.size());
   const Value shift = form == SoftmaxForm::log_sum_exp ? top + kernel.log(total) : top;
   for (std::size_t j = 0; j < x.size(); ++j) {
-    y.push_back(kernel.finished(form == SoftmaxForm::log_sum_exp ? kernel.exp(x[j].value - shift)
-                                                                 : divided(kernel, powers.terms[j], total)));
+    y[j] = kernel.finished(form == SoftmaxForm::log_sum_exp ? kernel.exp(x[j].value - shift)
+                                                            : divided(kernel, powers.terms[j], total));
   }
   return y;
 }
