@@ -39,7 +39,7 @@ Test row_test(const Report& report, const BackendReport& backend, const Row& row
   if (label == "waived") test.mark = "skipped";
   if (test.mark == "skipped") test.message = label;
   test.details = {"forward: " + describe(row.forward.verdicts),
-                  "backward: " + describe(row.backward.verdicts)};
+                  "backward: " + describe(row.backward.verdicts), "resolution: " + resolution_of(row)};
   for (const FindingGroup& group : row.findings) {
     const ListedFinding finding = listed(report, backend, row, group);
     test.details.insert(test.details.end(), {"", text(name_of(finding.standing), ": ", finding.title)});
@@ -67,7 +67,7 @@ Suite selftest_suite(const Report& report) {
   return suite;
 }
 
-/// The rules that no one row can break, such as the share of inconclusive cases.
+/// The rules that no one row can break, such as that a named backend is available.
 Suite verdict_suite(const Report& report) {
   Suite suite{"verdict"};
   for (const BackendReport& backend : report.backends) {

@@ -66,16 +66,6 @@ Index count_of(const Report& report, Standing standing) {
   return count;
 }
 
-/// Of the row's least sharply judged tensor.
-std::string resolution_of(const Row& row) {
-  TensorSummary coarsest;
-  for (const auto& [name, tensor] : row.tensors) {
-    coarsest.resolution = std::max(coarsest.resolution, tensor.resolution);
-    coarsest.finest_resolution = std::max(coarsest.finest_resolution, tensor.finest_resolution);
-  }
-  return describe_resolution(coarsest);
-}
-
 void add_unjudged(std::vector<std::string>& lines, const Row& row) {
   const auto add = [&](const std::string& words) { lines.push_back(text(title_of(row), ": ", words)); };
   if (is_left_out(row)) return add("not checked, since it takes no case");
@@ -151,6 +141,16 @@ std::string describe_resolution(const TensorSummary& tensor) {
   if (!tensor.resolution) return "-";
   const bool spans = tensor.finest_resolution && tensor.finest_resolution < tensor.resolution;
   return (spans ? brief(*tensor.finest_resolution) + " to " : "") + brief(*tensor.resolution);
+}
+
+std::string resolution_of(const Row& row) {
+  TensorSummary coarsest;
+  for (const auto& [name, tensor] : row.tensors) {
+    if (tensor.verdicts.pass == 0 && tensor.verdicts.total() > 0) return "-";
+    coarsest.resolution = std::max(coarsest.resolution, tensor.resolution);
+    coarsest.finest_resolution = std::max(coarsest.finest_resolution, tensor.finest_resolution);
+  }
+  return describe_resolution(coarsest);
 }
 
 std::string describe(const VerdictCounts& counts) {

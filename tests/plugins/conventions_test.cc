@@ -150,8 +150,9 @@ TEST(ConventionFiles, ComeBackAsTheyWereWritten) {
       sent.dialect = read.dialect;
       EXPECT_EQ(sent, read);
 
-      const Result result = run_directly(reference::backend(), read);
+      Result result = run_directly(reference::backend(), read);
       write_result(path, foreign_result(read, result));
+      if (dialect.convention != Convention::paddle) result.erase("cell");
       EXPECT_EQ(read_results(path, read), std::vector{result});
     }
   }

@@ -47,7 +47,9 @@ TEST(Evidence, EachEssentialClassNeedsAPass) {
     EXPECT_THAT(decide(report).reasons, says("no such case was drawn")) << essential;
     record(report, key_for(), {.skipped = "no", .essential = {essential}});
     EXPECT_THAT(decide(report).reasons, says("the kernel declined all")) << essential;
-    record(report, key_for(), outcome_of(inconclusive, {}));
+    Outcome wide = outcome_of(inconclusive, {});
+    wide.ordinary = false;
+    record(report, key_for(), wide);
     EXPECT_THAT(decide(report).reasons, says("the bounds were too wide")) << essential;
     record(report, key_for(), outcome_of(pass, {}));
     EXPECT_EQ(exit_code(report), 0) << essential;
@@ -66,7 +68,7 @@ TEST(Evidence, ADeclaredLimitTakesThePlaceOfItsClass) {
 
 TEST(Evidence, ZerosAndIntermediatesAreNoForwardPass) {
   Report report = report_on_gru("mine", false);
-  Outcome outcome = with("gate", pass, outcome_of(pass, {}));
+  Outcome outcome = with("batch_gate", pass, outcome_of(pass, {}));
   outcome.judgement.tensors[0].all_zero = true;
   record(report, key_for(), outcome);
   EXPECT_THAT(decide(report).reasons, says("no forward pass"));

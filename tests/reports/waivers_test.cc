@@ -64,8 +64,8 @@ TEST(Waivers, LetTheRunConformWithoutCountingAsPasses) {
   EXPECT_EQ(report.backends[0].rows[0].forward.verdicts.pass, 0);
   EXPECT_THAT(to_terminal(report), AllOf(HasSubstr("Conforms, with 1 waived finding"), HasSubstr("(known)")));
   EXPECT_THAT(to_junit(report), HasSubstr("<skipped message=\"waived\">"));
-  EXPECT_EQ(exit_code(recorded_under({waiver_of("no_crash")}, {{.findings = {{.property = "no_crash"}}}})),
-            0);
+  const Outcome crash{.essential = failed_outcome().essential, .findings = {{.property = "no_crash"}}};
+  EXPECT_EQ(exit_code(recorded_under({waiver_of("no_crash")}, {crash})), 0);
 }
 
 TEST(Waivers, NeverHideAnotherKindOfFailure) {
