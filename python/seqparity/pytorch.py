@@ -15,7 +15,7 @@ from torch.nn.utils import rnn
 
 from ._arrays import as_array, type_name
 from ._case import Case
-from ._errors import Error
+from ._errors import Error, Unsupported
 from ._gate import WIRING
 from ._kernel import CONTRACT, Kernel, exit_raises, is_interruption
 
@@ -23,6 +23,7 @@ __all__ = ["kernel", "weights"]
 
 _PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 _STOCK = (torch.nn.GRU, torch.nn.LSTM, torch.nn.GRUCell, torch.nn.LSTMCell)
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _TF32 = "cuDNN's use of TF32 was turned off, unless the contract is tf32."
 
 
@@ -204,6 +205,50 @@ def _compiled_like(original: Any, fresh: Any) -> Any:
     return fresh
 
 
+def _is_patched(module: Any) -> bool:
+    """Whether it has hooks or replaced methods, which its class lacks and a copy may lose."""
+
+    def replaces(part: Any, name: str, value: Any) -> bool:
+        if not callable(value) or not inspect.isfunction(getattr(type(part), name, None)):
+            return False
+        only_compiled = hasattr(value, "_torchdynamo_orig_callable") and inspect.unwrap(
+            value, stop=inspect.ismethod
+        ) == MethodType(getattr(type(part), name), part)
+        return _uncompiled(part) is part and not only_compiled
+
+    return any(weight._backward_hooks for weight in module.parameters()) or any(
+        any(getattr(part, hooks) for hooks in _HOOKS)
+        or any(replaces(part, *item) for item in vars(part).items())
+        for part in module.modules()
+    )
+
+
+@contextlib.contextmanager
+def _borrowed(module: Any) -> Iterator[None]:
+    """Puts back what `_compute` changes in a module."""
+    weights = [(weight, weight.detach().clone(), weight.requires_grad) for weight in module.parameters()]
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        yield
+    finally:
+        for weight, values, requires_grad in weights:
+            weight.requires_grad_(False).copy_(values).requires_grad_(requires_grad)
+        for part, training in modes:
+            part.training = training
+
+
+def _obstacle(module: Any, suffixes: list[str]) -> str | None:
+    """Why a patched module cannot be run on a case."""
+    if "_l1" in suffixes:
+        return (
+            "a stack with hooks or replaced methods cannot be run; pass a function that makes one such layer"
+        )
+    found = (getattr(module, name + suffix, None) for name in _PARAMETERS for suffix in suffixes)
+    if any(weight is not None and not isinstance(weight, torch.nn.Parameter) for weight in found):
+        return "a hook computes its weights, so they cannot be set; pass its class, with weights=the module"
+    return None
+
+
 def _sample(factory: Callable[..., Any], **keywords: bool) -> Any:
     try:
         with exit_raises():
@@ -226,8 +271,9 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     """A kernel for a module, a module's class, or a function `(input_size, hidden_size)` that makes one.
 
     A class or a function is checked at every width, and also without bias and in reverse if it takes the
-    keywords `bias` and `bidirectional`. A stock or stacked module stands for its class. Any other is copied,
-    and checked at its own sizes. With `packed` false, it gets a plain tensor, and so sequences of one length.
+    keywords `bias` and `bidirectional`. A module with hooks or replaced methods is run itself, at its own
+    sizes and type. Otherwise a stock or stacked module stands for its class, and any other is copied and
+    checked at its own sizes. With `packed` false, it gets a plain tensor, and so sequences of one length.
     What is compiled in the module is compiled in its copies. cuDNN gets TF32 only under that contract.
     """
     is_instance = isinstance(module, torch.nn.Module)
@@ -241,11 +287,15 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
             else "it needs weight_hh_l0 or weight_hh, and no proj_size"
         )
         raise Error(f"{type(sample).__name__} is not a GRU, an LSTM or a cell of either: {hint}")
-    device = device or getattr(sample, f"weight_hh{suffixes[0]}").device
+    own_weight = getattr(sample, f"weight_hh{suffixes[0]}")
+    device, own_type = device or own_weight.device, type_name(own_weight.dtype)
     limits: dict[str, object] = {"empty_sequences": False}
     without = [] if packed or suffixes == [""] else ["lengths"]
 
-    if is_instance and type(sample) not in _STOCK and "_l1" not in suffixes:
+    patched = is_instance and _is_patched(module)
+    obstacle = _obstacle(sample, suffixes) if patched else None
+
+    if patched or (is_instance and type(sample) not in _STOCK and "_l1" not in suffixes):
         rows, columns = getattr(module, f"weight_ih{suffixes[0]}").shape
         limits |= {"widths": rows // (3 if layer == "gru" else 4), "input_widths": columns}
         if getattr(module, f"bias_ih{suffixes[0]}", None) is None:
@@ -270,10 +320,17 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
 
     def compute(case: Case) -> dict[str, Any]:
         sizes = case.tensors["weight_ih_l0"].shape[1], case.tensors["weight_hh_l0"].shape[1]
-        built = build(sizes, case.dtype, "bias_ih_l0" in case.tensors, case.attributes["reverse"])
+        if obstacle:
+            raise Unsupported(obstacle)
         allows_tf32 = CONTRACT.get().lower().partition(":")[0] == "tf32"
         with _threads(case.threads), contextlib.nullcontext() if allows_tf32 else _cudnn_without_tf32():
-            return _compute(built, case, device)
+            if not patched:
+                built = build(sizes, case.dtype, "bias_ih_l0" in case.tensors, case.attributes["reverse"])
+                return _compute(built, case, device)
+            if case.dtype != own_type or own_weight.device != torch.empty(0, device=device).device:
+                raise Unsupported(f"a patched module runs only as it is: {own_type} on {own_weight.device}")
+            with _borrowed(module):
+                return _compute(module, case, device)
 
     notes = [WIRING] if len(suffixes) > 1 or reverses else []
     if torch.device(device).type == "cuda":
@@ -284,7 +341,7 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
         layer,
         name=type(sample).__name__,
         version=f"PyTorch {torch.__version__} on {device}",
-        dtype=["float32", "float64"],
+        dtype=[own_type] if patched else ["float32", "float64"],
         convention="pytorch",
         backward=True,
         without=without,

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 import torch
+from torch.nn.utils import prune
 
 import seqparity
 import seqparity.pytorch
@@ -34,6 +35,47 @@ def test_an_instance_is_checked_as_it_is_and_left_alone():
     assert torch.equal(module.weight_hh_l0, before)
     report = seqparity.fuzz(seqparity.pytorch.kernel(Scaled(1.001), packed=False), cases=3, backward=False)
     assert report.status == "fails"
+
+
+def replace_forward(module, scale):
+    original = module.forward
+
+    def forward(*arguments):
+        output, state = original(*arguments)
+        return output * scale, state
+
+    module.forward = forward
+
+
+def hook_forward(module, scale):
+    module.register_forward_hook(lambda _module, _inputs, result: (result[0] * scale, result[1]))
+
+
+def hook_gradient(module, scale):
+    module.weight_hh_l0.register_hook(lambda gradient: gradient * scale)
+
+
+@pytest.mark.parametrize("patch", [replace_forward, hook_forward, hook_gradient])
+@pytest.mark.parametrize(("scale", "status"), [(1, "conforms"), (1.01, "fails")])
+def test_a_patched_module_does_not_stand_for_its_class(patch, scale, status):
+    module = torch.nn.GRU(3, 5).eval()
+    module.bias_ih_l0.requires_grad = False
+    patch(module, scale)
+    before = module.weight_hh_l0.clone()
+    assert seqparity.fuzz(seqparity.pytorch.kernel(module, packed=False), cases=20).status == status
+    assert torch.equal(module.weight_hh_l0, before)
+    assert [weight.requires_grad for weight in module.parameters()] == [True, True, False, True]
+    assert not module.training
+
+
+def test_a_patched_module_that_cannot_be_run_is_undecided():
+    stack = torch.nn.GRU(3, 5, num_layers=2)
+    hook_forward(stack, 1)
+    pruned = prune.identity(torch.nn.GRU(3, 5), "weight_hh_l0")
+    for module, words in [(stack, "a stack with hooks"), (pruned, "a hook computes its weights")]:
+        report = seqparity.fuzz(module, cases=10)
+        assert report.exit_code == 3
+        assert words in str(report)
 
 
 def test_a_stacked_module_is_checked_part_by_part():
