@@ -21,7 +21,8 @@ void SecondOffers::note(const Case& subject, const Outcome& outcome) {
   constexpr Index kLastKept = 64;
   // A reason may quote the case, and so be new each time.
   constexpr std::size_t kMostAnswers = 8;
-  if (!outcome.findings.empty()) return;
+  // An experiment may have been what was skipped.
+  if (!outcome.findings.empty() || (!outcome.skipped.empty() && !subject.property.empty())) return;
   std::map<std::string, Index>& answers = answers_[{subject.layer, subject.dtype}];
   std::string answer = outcome.judgement.not_judged.empty() ? "whole" : "part";
   if (!outcome.skipped.empty()) {

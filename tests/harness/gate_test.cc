@@ -135,6 +135,16 @@ TEST(Gate, ABackendThatDeclinesEverythingIsUndecided) {
   EXPECT_EQ(decide(report).exit_code(), 3);
 }
 
+TEST(Gate, ABackendThatDeclinesOnlyAnExperimentConforms) {
+  Candidate candidate{find_backend("reference")};
+  candidate.backend.declines = [](const Case& subject) {
+    return subject.property == "isolation" ? std::optional<std::string>("no") : std::nullopt;
+  };
+  Report report = start_report("check");
+  check(candidate, {.layers = {&outer_product_layer()}, .quick = true}, report);
+  EXPECT_EQ(decide(report).exit_code(), 0);
+}
+
 TEST(Gate, ABackendThatDeclinesEveryBackwardCallIsUndecided) {
   Candidate candidate{find_backend("reference")};
   candidate.backend.declines = [](const Case& subject) {
