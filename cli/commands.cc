@@ -99,6 +99,7 @@ int check_command(Arguments& arguments) {
   catch_interrupts(settings);
   const std::vector<Candidate> all = candidates(arguments);
   for (const Candidate& candidate : all) check(candidate, settings, report, !arguments.backends.empty());
+  require_layers(report, settings);
   return finish(arguments, std::move(report));
 }
 
@@ -118,6 +119,7 @@ int fuzz_command(Arguments& arguments) {
     fuzz_backend(candidate, arguments.settings, campaign, report);
     report.backend(candidate.backend.name).named = !arguments.backends.empty();
   }
+  require_layers(report, arguments.settings);
   return finish(arguments, std::move(report));
 }
 
@@ -216,6 +218,7 @@ int golden_verify_command(Arguments& arguments) {
     check_goldens(candidate, folder.files, arguments.settings, report);
     report.backend(candidate.backend.name).named = !arguments.backends.empty();
   }
+  require_layers(report, arguments.settings);
   return finish(arguments, std::move(report));
 }
 

@@ -116,6 +116,7 @@ struct Outcome {
   bool ordinary = false;             ///< The case is one of those that must nearly always be conclusive.
   std::vector<std::string> classes;  ///< What it covers, each as "family:member": "width:17", "layout:ties".
   std::vector<std::string> essential;  ///< Those of essential_classes() that it is in.
+  std::vector<std::string> features;   ///< As features_of() gives them.
   Judgement judgement;                 ///< Of the case's own call.
   /// Each property that was put to the test, and whether it held. A bit-for-bit claim that the backend does
   /// not make is measured here, but gives no finding.

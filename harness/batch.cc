@@ -7,6 +7,7 @@
 #include "seqparity/fuzz/classes.h"
 #include "seqparity/oracle/judge.h"
 #include "seqparity/reports/essential_classes.h"
+#include "seqparity/reports/features.h"
 
 namespace seqparity {
 namespace {
@@ -67,6 +68,7 @@ Batch::Examined Batch::examine(Examiner& examiner, Case subject, SecondOffers& o
   }
   outcome.classes = fuzz::classes_of(subject);
   outcome.essential = essential_classes_of(subject);
+  outcome.features = features_of(subject);
   outcome.ordinary = fuzz::is_ordinary(subject) && outcome.judgement.worst().has_value();
   if (outcome.findings.empty()) subject.tensors = subject.initial = {};
   return {std::move(subject), std::move(outcome)};

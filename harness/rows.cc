@@ -1,5 +1,7 @@
 #include "seqparity/harness/rows.h"
 
+#include <algorithm>
+
 #include "seqparity/formats/conventions.h"
 #include "seqparity/reports/evidence.h"
 
@@ -57,6 +59,20 @@ BackendReport& start_coverage(Report& report, const Backend& backend, const Sett
     require_coverage(row, support);
   }
   return added;
+}
+
+void require_layers(Report& report, const Settings& settings) {
+  for (const Layer* layer : settings.layers) {
+    const auto has_it = [&](const BackendReport& backend) {
+      return std::any_of(backend.rows.begin(), backend.rows.end(),
+                         [&](const Row& row) { return row.layer == layer->name; });
+    };
+    if (settings.interrupted() || std::any_of(report.backends.begin(), report.backends.end(), has_it))
+      continue;
+    add_new(report.undecided, {text(layer->name,
+                                    " was asked for, but nothing of it was checked: leave it out, "
+                                    "or name a backend that has it")});
+  }
 }
 
 }  // namespace seqparity

@@ -19,4 +19,7 @@ Row& start_row(Report& report, const RowKey& key, const Dialect& dialect, const 
 BackendReport& start_coverage(Report& report, const Backend& backend, const Settings& settings,
                               bool named = true);
 
+/// Leaves the report undecided if no backend has a row for a layer that the settings name.
+void require_layers(Report& report, const Settings& settings);
+
 }  // namespace seqparity

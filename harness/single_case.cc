@@ -95,6 +95,7 @@ void judge_result(const Case& subject, Result result, bool forward_only, const s
     return !names.empty() && !names.contains(name);
   });
   require_decided(row, asked, outcome, contract.coarsest, nullptr);
+  add_new(report.notes, hollow_passes(row, outcome.judgement));
   record_case(report, key, asked, subject.dialect, std::move(outcome));
 }
 

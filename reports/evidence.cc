@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "seqparity/reports/essential_classes.h"
+#include "seqparity/reports/features.h"
 #include "seqparity/reports/summary.h"
 
 namespace seqparity {
@@ -12,8 +13,9 @@ namespace {
 using Names = std::vector<std::string>;
 
 constexpr Index kMostInconclusivePercent = 5;
-constexpr std::string_view kHowToSharpen =
-    "return the state and the input's gradient at every step, so that each step is judged by itself";
+/// A row needs this many decided cases, or one in so many of those offered if that is fewer.
+constexpr Index kFewestDecided = 3;
+constexpr Index kOfferedForEachDecided = 30;
 
 bool is_main_output(const TensorSpec& spec) {
   return spec.role == Role::output && spec.content != Content::intermediate && !spec.integer();
@@ -24,7 +26,46 @@ bool is_weight_gradient(const TensorSpec& spec) {
          (spec.content == Content::weight || spec.content == Content::projection);
 }
 
+bool shows_nothing(const TensorJudgement& tensor) {
+  return tensor.all_zero && tensor.verdict == Verdict::pass;
+}
+
 bool gave_no_result(const Outcome& outcome) { return outcome.failed() && outcome.judgement.tensors.empty(); }
+
+/// Whether waived failures account for a direction's having no pass: it failed in every conclusive case, or
+/// the calls never came back with a result.
+bool is_excused(const Row& row, Direction direction) {
+  return std::any_of(row.findings.begin(), row.findings.end(), [&](const FindingGroup& group) {
+    const bool ended = ends_the_call(group.example.property) && group.example.direction <= direction;
+    return group.waiver && (ended || row.in(direction).verdicts.fail > 0);
+  });
+}
+
+/// "return cell, ..., or ", if a recurrence lacks an anchor that its convention has.
+template <class Returned>
+std::string or_return_anchors(const Row& row, Direction direction, const Returned& returned) {
+  const Layer& layer = layer_named(row.layer);
+  const auto& names = row.evidence->names;
+  Names lacking;
+  for (const TensorSpec& spec : layer.tensors) {
+    const bool of_input = spec.role == Role::gradient && spec.content == Content::data;
+    const bool anchor =
+        spec.rows == Rows::ragged && (is_main_output(spec) || (of_input && direction == Direction::backward));
+    if (layer.recurrent && anchor && !returned(spec.name) && (names.empty() || names.contains(spec.name)))
+      lacking.push_back(spec.name);
+  }
+  if (lacking.empty()) return "";
+  return text("return ", listed_names(row, lacking), ", so that each step is judged by itself, or ");
+}
+
+std::string how_to_sharpen(const Row& row, Direction direction) {
+  const auto returned = [&](const std::string& name) {
+    const auto found = row.tensors.find(name);
+    return found != row.tensors.end() && found->second.verdicts.total() > found->second.not_judged;
+  };
+  return or_return_anchors(row, direction, returned) +
+         "declare limits that keep the cases short and stable, such as max_steps";
+}
 
 // Cases that the user chose.
 
@@ -106,9 +147,13 @@ std::string lack_from_backend(const Row& row, const Case& subject, const Judgeme
 
 std::string too_coarse(const Row& row, const Judgement& judgement, double coarsest) {
   Names names;
+  Names returned;
   double resolution = 0;
+  Direction last = Direction::forward;
   for (const TensorJudgement& tensor : judgement.tensors) {
+    returned.push_back(tensor.name);
     if (tensor.verdict != Verdict::inconclusive || tensor.elements == 0) continue;
+    last = std::max(last, tensor.direction);
     names.push_back(tensor.name);
     resolution = std::max(resolution, tensor.resolution);
   }
@@ -117,14 +162,17 @@ std::string too_coarse(const Row& row, const Judgement& judgement, double coarse
               resolution < 1 ? text("only a relative error above ", brief(resolution),
                                     " would have shown, but a pass needs ", coarsest)
                              : "the bounds are as wide as the values, or these may overflow or hold a NaN",
-              "; use shorter sequences or a smaller batch, or ", kHowToSharpen);
+              "; ",
+              or_return_anchors(
+                  row, last, [&](const std::string& name) { return contains(returned, name); }),
+              "use shorter sequences or a smaller batch");
 }
 
 // Cases that were drawn.
 
 /// Why a class has decided nothing about some tensors, of which `verdicts` are the counts.
 std::string why_undecided(const EssentialClass& essential, const ClassEvidence& evidence,
-                          const VerdictCounts& verdicts) {
+                          const VerdictCounts& verdicts, const std::string& to_sharpen) {
   const std::string or_declare =
       essential.limit.empty() ? "" : text(", or declare the limit ", essential.limit);
   if (evidence.offered == 0)
@@ -134,7 +182,11 @@ std::string why_undecided(const EssentialClass& essential, const ClassEvidence& 
                 or_declare);
   if (verdicts.inconclusive > 0) {
     return text("the bounds were too wide in ", counted(verdicts.inconclusive, "case"),
-                "; run more cases, or ", kHowToSharpen);
+                "; run more cases, or ", to_sharpen);
+  }
+  if (2 * evidence.ended > evidence.offered - evidence.declined) {
+    return text(evidence.ended, " of ", counted(evidence.offered, "such case"),
+                " ended without a result, which no waiver makes up for; fix that, or declare less");
   }
   return text("none of ", counted(evidence.offered - evidence.declined, "such case"),
               " that it took gave one to judge; return it there too, or run more cases", or_declare);
@@ -160,16 +212,17 @@ std::string unmet(const Row& row, const Need& need) {
     const ClassEvidence& evidence = found->second;
     const VerdictCounts verdicts = verdicts_for(need, evidence);
     // Failures decide too: the row then fails, unless they are waived.
-    if (verdicts.decided() > 0 || 2 * evidence.ended > evidence.offered) continue;
-    return text("on ", essential.words, ": ", why_undecided(essential, evidence, verdicts));
+    if (verdicts.decided() > 0) continue;
+    return text("on ", essential.words, ": ",
+                why_undecided(essential, evidence, verdicts, how_to_sharpen(row, need.direction)));
   }
   return "";
 }
 
 void add_uncovered(const Row& row, Direction direction, Names& missing) {
   if (const std::string why = unmet(row, {direction}); !why.empty()) {
-    const bool never =
-        direction == Direction::backward && row.cases > 0 && row.backward.verdicts.total() == 0;
+    const bool never = direction == Direction::backward && row.cases > 0 &&
+                       row.backward.verdicts.total() == 0 && !is_excused(row, direction);
     return missing.push_back(
         never ? "backward was declared, but no gradient was judged: return gradients, or declare no backward"
               : text("no ", name_of(direction), " pass ", why));
@@ -194,6 +247,19 @@ void add_uncovered(const Row& row, Direction direction, Names& missing) {
     missing.push_back(text("no pass for ", listed_names(row, names), " ", why));
 }
 
+/// One case can be in every class, but a kernel that answers no other has hardly been checked.
+void add_scarcity(const Row& row, Direction direction, Names& missing) {
+  Index offered = 0;
+  for (const auto& [name, evidence] : row.evidence->classes) offered = std::max(offered, evidence.offered);
+  const Index fewest = std::min(kFewestDecided, offered / kOfferedForEachDecided);
+  const Index decided = row.evidence->decided.in(direction);
+  if (decided == 0 || decided >= fewest) return;
+  missing.push_back(text(name_of(direction), " was decided in only ", counted(decided, "case"),
+                         ", but needs ", fewest,
+                         ": answer more of them, or declare the kernel's limits so that cases are drawn "
+                         "within them"));
+}
+
 void add_inconclusive(const Row& row, Direction direction, Names& missing) {
   const VerdictCounts& ordinary =
       direction == Direction::forward ? row.evidence->ordinary_forward : row.evidence->ordinary_backward;
@@ -203,19 +269,10 @@ void add_inconclusive(const Row& row, Direction direction, Names& missing) {
   if (ordinary.inconclusive <= most) return;
   missing.push_back(text(name_of(direction), " is inconclusive in ", ordinary.inconclusive, " of ",
                          counted(ordinary.total(), "ordinary case"), ", but may be in at most ", most, ": ",
-                         kHowToSharpen, ", or limit it to shorter sequences with max_steps"));
+                         how_to_sharpen(row, direction)));
 }
 
 // One pass in each direction: all that the first release asked, and what golden files ask beside their gaps.
-
-/// Whether waived failures account for a direction's having no pass: it failed in every conclusive case, or
-/// the calls never came back with a result.
-bool is_excused(const Row& row, Direction direction) {
-  return std::any_of(row.findings.begin(), row.findings.end(), [&](const FindingGroup& group) {
-    const bool ended = ends_the_call(group.example.property) && group.example.direction <= direction;
-    return group.waiver && (ended || row.in(direction).verdicts.fail > 0);
-  });
-}
 
 void add_lack_of_any_pass(const Row& row, Direction direction, Names& missing) {
   const VerdictCounts& verdicts = row.in(direction).verdicts;
@@ -249,6 +306,7 @@ void require_coverage(Row& row, const Support& support) {
   for (const EssentialClass& essential : essential_classes()) {
     if (essential.applies(*support.layer, support.limits)) evidence.classes[std::string(essential.name)];
   }
+  for (const std::string& name : features_within(*support.layer, support.limits)) evidence.features[name];
   for (const TensorSpec& spec : support.layer->tensors) {
     const bool always_given = spec.content == Content::weight || support.projects;
     if (row.backward.required && is_weight_gradient(spec) && always_given &&
@@ -281,13 +339,23 @@ void count_evidence(Row& row, const Layer& layer, const Outcome& outcome) {
   for (const std::string& name : judgement.not_judged) {
     if (row.backward.required && is_weight_gradient(layer.tensor(name))) add_new(evidence.needed, {name});
   }
+  DecidedCases decided;
+  for (const TensorJudgement& tensor : judgement.tensors) {
+    if (tensor.verdict == Verdict::inconclusive || shows_nothing(tensor)) continue;
+    if (is_main_output(layer.tensor(tensor.name))) decided.forward = 1;
+    if (tensor.direction == Direction::backward) decided.backward = 1;
+  }
+  evidence.decided += decided;
+  for (auto& [name, cases] : evidence.features) {
+    if (contains(outcome.features, name)) cases += decided;
+  }
   for (auto& [name, counts] : evidence.classes) {
     if (!contains(outcome.essential, name)) continue;
     ++counts.offered;
     counts.declined += outcome.skipped.empty() ? 0 : 1;
     counts.ended += gave_no_result(outcome) ? 1 : 0;
     for (const TensorJudgement& tensor : judgement.tensors) {
-      if (tensor.all_zero && tensor.verdict == Verdict::pass) continue;
+      if (shows_nothing(tensor)) continue;
       const TensorSpec& spec = layer.tensor(tensor.name);
       counts.tensors[tensor.name].add(tensor.verdict);
       if (is_main_output(spec)) counts.forward.add(tensor.verdict);
@@ -319,6 +387,7 @@ Names missing_evidence(const Row& row) {
     } else if (direction == Direction::forward ||
                (row.cases > 0 && (summary.required || summary.verdicts.total() > 0))) {
       add_uncovered(row, direction, missing);
+      add_scarcity(row, direction, missing);
       add_inconclusive(row, direction, missing);
     }
   }
@@ -341,6 +410,36 @@ Names missing_evidence(const BackendReport& backend) {
                            " inconclusive, but at most ", kMostInconclusivePercent, "% may be"));
   }
   return missing;
+}
+
+Names unjudged_features(const Row& row, Direction direction) {
+  Names names;
+  if (!row.evidence || row.evidence->decided.in(direction) == 0) return names;
+  for (const auto& [name, cases] : row.evidence->features) {
+    // A stream has no backward.
+    const bool said = direction == Direction::backward &&
+                      (cases.forward == 0 || name == layer_named(row.layer).stream_state);
+    if (cases.in(direction) == 0 && !said) names.push_back(name);
+  }
+  return names;
+}
+
+Names hollow_passes(const Row& row, const Judgement& judgement) {
+  Names notes;
+  for (const Direction direction : {Direction::forward, Direction::backward}) {
+    Names hollow;
+    bool others = false;
+    for (const TensorJudgement& tensor : judgement.tensors) {
+      if (tensor.direction != direction) continue;
+      others = others || !shows_nothing(tensor);
+      hollow.push_back(tensor.name);
+    }
+    if (hollow.empty() || others) continue;
+    notes.push_back(text("In this case, ", listed_names(row, hollow),
+                         " must be empty, zero or NaN throughout, so its ", name_of(direction),
+                         " pass says nothing about the arithmetic"));
+  }
+  return notes;
 }
 
 std::string listed_names(const Row& row, const Names& tensors) {

@@ -33,6 +33,13 @@ std::vector<std::string> missing_evidence(const Row& row);
 /// What only a backend's rows together can lack.
 std::vector<std::string> missing_evidence(const BackendReport& backend);
 
+/// The features with which a direction was never decided, though it was without them. Backward leaves out
+/// those that forward has.
+std::vector<std::string> unjudged_features(const Row& row, Direction direction);
+
+/// A remark for each direction of a single case in which there was nothing to compute.
+std::vector<std::string> hollow_passes(const Row& row, const Judgement& judgement);
+
 /// "h_n, c_n", in the kernel's own names.
 std::string listed_names(const Row& row, const std::vector<std::string>& tensors);
 

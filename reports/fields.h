@@ -79,6 +79,7 @@ void each_field(Like<Outcome> auto& outcome, const auto& visit) {
   visit("ordinary", outcome.ordinary);
   visit("classes", outcome.classes);
   visit("essential", outcome.essential);
+  visit("features", outcome.features);
   visit("judgement", outcome.judgement);
   visit("properties", outcome.properties);
   visit("findings", outcome.findings);
@@ -148,8 +149,15 @@ void each_field(Like<ClassEvidence> auto& evidence, const auto& visit) {
   visit("tensors", evidence.tensors);
 }
 
+void each_field(Like<DecidedCases> auto& cases, const auto& visit) {
+  visit("forward", cases.forward);
+  visit("backward", cases.backward);
+}
+
 void each_field(Like<Evidence> auto& evidence, const auto& visit) {
   visit("classes", evidence.classes);
+  visit("decided", evidence.decided);
+  visit("features", evidence.features);
   visit("needed", evidence.needed);
   visit("ordinary_forward", evidence.ordinary_forward);
   visit("ordinary_backward", evidence.ordinary_backward);

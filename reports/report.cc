@@ -36,9 +36,10 @@ TensorSummary summary_of(const TensorJudgement& tensor, bool telling) {
   summary.verdicts.add(tensor.verdict);
   if (tensor.elements == 0) return summary;
   summary.worst = tensor.worst;
-  if (tensor.verdict != Verdict::pass) return summary;
+  // No relative error would show in zeros.
+  if (tensor.verdict != Verdict::pass || tensor.all_zero) return summary;
   summary.resolution = tensor.resolution;
-  if (telling && !tensor.all_zero) summary.finest_resolution = tensor.resolution;
+  if (telling) summary.finest_resolution = tensor.resolution;
   return summary;
 }
 
@@ -141,7 +142,15 @@ TensorSummary& TensorSummary::operator+=(const TensorSummary& other) {
   return *this;
 }
 
+DecidedCases& DecidedCases::operator+=(const DecidedCases& other) {
+  forward += other.forward;
+  backward += other.backward;
+  return *this;
+}
+
 Evidence& Evidence::operator+=(const Evidence& other) {
+  decided += other.decided;
+  for (const auto& [name, cases] : other.features) features[name] += cases;
   for (const auto& [name, part] : other.classes) {
     ClassEvidence& sum = classes[name];
     sum.offered += part.offered;

@@ -84,9 +84,20 @@ struct ClassEvidence {
   std::map<std::string, VerdictCounts> tensors;
 };
 
+/// The cases in which a main output, or a gradient, was decided and was not all zeros.
+struct DecidedCases {
+  Index forward = 0;
+  Index backward = 0;
+
+  Index in(Direction direction) const { return direction == Direction::forward ? forward : backward; }
+  DecidedCases& operator+=(const DecidedCases& other);
+};
+
 /// What the rule of evidence.h goes by.
 struct Evidence {
   std::map<std::string, ClassEvidence> classes;  ///< Empty if the user chose the cases.
+  DecidedCases decided;
+  std::map<std::string, DecidedCases> features;  ///< For each of features_within().
   std::vector<std::string> needed;               ///< Gradients that need passes, returned or not.
   VerdictCounts ordinary_forward, ordinary_backward;
   std::vector<std::string> gaps;             ///< What single cases left undecided, each in one line.

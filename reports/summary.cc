@@ -86,6 +86,12 @@ void add_unjudged(std::vector<std::string>& lines, const Row& row) {
     }
   }
   if (lacks_gradients) add("only forward was checked, since it returns no gradient");
+  for (const Direction direction : {Direction::forward, Direction::backward}) {
+    if (const std::vector<std::string> features = unjudged_features(row, direction); !features.empty()) {
+      add(text(direction == Direction::forward ? "never judged" : "backward was never judged", " with ",
+               join(features)));
+    }
+  }
   if (!never.empty()) add("not judged: " + listed_names(row, never));
   if (!sometimes.empty()) add("not returned: " + join(sometimes));
 }

@@ -130,6 +130,7 @@ nb::tuple examine(const std::string& json, nb::handle kernel, const nb::dict& op
     } else {
       work({backend_for(kernel)}, settings, report);
     }
+    require_layers(report, settings);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_KeyboardInterrupt)) throw;
     interruption = nb::borrow(error.value());

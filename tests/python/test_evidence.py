@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pytest
@@ -248,3 +249,85 @@ def test_shrinking_keeps_the_fault_that_it_started_from(tmp_path):
     for finding in failures:
         assert lengths(finding.case).max() > 20
         assert seqparity.replay(kernel, finding.case, **options).status == "fails"
+
+
+def reversed_case(case):
+    return case.attributes["reverse"]
+
+
+@pytest.mark.parametrize(
+    ("avoided", "words"),
+    [
+        (reversed_case, "reverse=true"),
+        (lambda case: "h0" in case.tensors, "h0"),
+        (lambda case: 0 in lengths(case), "an empty sequence"),
+        (lambda case: len(set(lengths(case))) > 1, "unequal lengths"),
+    ],
+)
+def test_what_a_kernel_leaves_out_is_named(avoided, words):
+    def silent(case):
+        return {} if avoided(case) else run(case)
+
+    def forward_only(case):
+        return {name: v for name, v in run(case).items() if not (avoided(case) and name.startswith("grad_"))}
+
+    assert re.search(f"gru float32: never judged with .*{words}", str(check(silent, backward=True)))
+    assert re.search(f"backward was never judged with .*{words}", str(check(forward_only, backward=True)))
+
+
+def test_what_a_run_did_not_draw_is_named():
+    assert "never judged with" not in str(check(run, backward=True))
+    assert (
+        "reverse=true" in str(seqparity.fuzz(run, "gru", cases=2, **SMALL)).partition("never judged with")[2]
+    )
+
+
+def test_a_kernel_that_takes_only_squares_is_told_so():
+    def kernel(case):
+        if case.tensors["left"].shape != case.tensors["right"].shape:
+            raise Unsupported("only squares")
+        return run(case)
+
+    assert "unequal widths" not in str(check(run, "outer_product"))
+    assert "never judged with unequal widths" in str(check(kernel, "outer_product"))
+
+
+def test_one_answer_is_too_little():
+    first = []
+
+    def kernel(case):
+        rows = case.tensors["left"]
+        if not first and rows.shape == (4, 5):
+            first.append(rows.copy())
+        return run(case) if first and np.array_equal(rows, first[0]) else {}
+
+    report = seqparity.fuzz(kernel, "outer_product", cases=200, dtype="float32", backward=False)
+    assert_undecided(report, "forward was decided in only 1 case")
+
+
+def test_a_waiver_does_not_make_up_for_calls_without_a_result(tmp_path):
+    def kernel(case):
+        raise ValueError("broken")
+
+    waiver = {"backend": "kernel", "layer": "gru", "property": "no_refusal", "reason": "known"}
+    (tmp_path / "waivers.json").write_text(json.dumps([waiver]))
+    assert_undecided(check(kernel, waivers=tmp_path / "waivers.json"), "ended without a result")
+
+
+def test_a_pass_with_nothing_to_compute_says_so(trained):
+    module, x = torch.nn.GRU(6, 8), torch.randn(3, 2, 6)
+    report = judge(pytorch_case(module, input=x, grad_output=torch.zeros(3, 2, 8)), {"grad_input": 0 * x})
+    assert "grad_input must be empty, zero or NaN throughout" in str(report)
+    assert "resolution  the smallest" not in str(report)
+    case, result = trained
+    assert "must be empty" not in str(judge(case(), result))
+
+
+def test_advice_asks_only_for_what_was_not_returned():
+    relu = {"activation": "relu", "state_activation": "relu"}
+    assert_undecided(check(run, "lstm", limits=relu), "cases, but may be")
+    assert "return " not in str(check(run, "lstm", limits=relu))
+    module, x = torch.nn.GRU(24, 48), torch.randn(60, 1, 24)
+    assert_undecided(
+        judge(pytorch_case(module, input=x), {"h_n": module(x)[1].detach()}), "; return output, so"
+    )

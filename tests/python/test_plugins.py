@@ -15,5 +15,8 @@ def test_a_plugin_is_run_and_checked(tmp_path):
     (tmp_path / "seqparity").symlink_to(ROOT / "plugin")
     subprocess.run(["cc", "-shared", "-fPIC", f"-I{tmp_path}", *sources, "-lm", "-o", library], check=True)
     assert seqparity.fuzz(library, cases=50).passed
+    report = seqparity.fuzz(library, ["gru", "lstm"], cases=50)
+    assert report.exit_code == 3
+    assert "lstm was asked for, but nothing of it was checked" in str(report)
     with pytest.raises(seqparity.Unsupported):
         seqparity.run(seqparity.Case("outer_product", {"left": [[2.0]], "right": [[3.0]]}), library)

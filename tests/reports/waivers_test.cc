@@ -65,7 +65,8 @@ TEST(Waivers, LetTheRunConformWithoutCountingAsPasses) {
   EXPECT_THAT(to_terminal(report), AllOf(HasSubstr("Conforms, with 1 waived finding"), HasSubstr("(known)")));
   EXPECT_THAT(to_junit(report), HasSubstr("<skipped message=\"waived\">"));
   const Outcome crash{.essential = failed_outcome().essential, .findings = {{.property = "no_crash"}}};
-  EXPECT_EQ(exit_code(recorded_under({waiver_of("no_crash")}, {crash})), 0);
+  EXPECT_EQ(exit_code(recorded_under({waiver_of("no_crash")}, {crash, outcome_of(Verdict::pass)})), 0);
+  EXPECT_EQ(exit_code(recorded_under({waiver_of("no_crash")}, {crash})), 3);
 }
 
 TEST(Waivers, NeverHideAnotherKindOfFailure) {

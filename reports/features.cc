@@ -1,0 +1,71 @@
+#include "seqparity/reports/features.h"
+
+#include <functional>
+
+#include "seqparity/core/text.h"
+
+namespace seqparity {
+namespace {
+
+struct Feature {
+  std::string name;
+  bool allowed;
+  std::function<bool(const Case&)> holds;
+};
+
+/// Holds of a case that the one limit which `narrow` sets would rule out.
+std::function<bool(const Case&)> ruled_out_by(bool Limits::* narrow) {
+  Limits limits;
+  limits.*narrow = false;
+  return [limits](const Case& subject) { return limits.exclusion_of(subject).has_value(); };
+}
+
+std::vector<Feature> all_features(const Layer& layer, const Limits& limits) {
+  std::vector<Feature> all;
+  for (const AttributeSpec& spec : layer.attributes) {
+    for (const std::string& choice : spec.choices) {
+      all.push_back({text(spec.name, "=", choice), limits.takes(spec.name, choice),
+                     [&spec, &choice](const Case& c) { return spec.value_in(c.attributes) == choice; }});
+    }
+  }
+  for (const TensorSpec& spec : layer.tensors) {
+    if (spec.role != Role::input || !spec.optional) continue;
+    all.push_back({spec.name, !contains(limits.absent, spec.name) && limits.takes(spec.only_with, "true"),
+                   [&spec](const Case& c) { return c.find(spec.name) != nullptr; }});
+  }
+  if (layer.tensors.front().integer()) {
+    const bool ragged = limits.unequal_lengths && limits.max_sequences != 1;
+    all.push_back(
+        {"unequal lengths", ragged && limits.max_steps != 1, ruled_out_by(&Limits::unequal_lengths)});
+    all.push_back(
+        {"an empty sequence", ragged && limits.empty_sequences, ruled_out_by(&Limits::empty_sequences)});
+  }
+  if (const std::string symbols = layer.width_symbols(); symbols.size() > 1) {
+    all.push_back(
+        {"unequal widths", limits.widths.size() != 1 && limits.max_width != 1, [symbols](const Case& c) {
+           const Sizes sizes = validate(c);
+           return sizes[symbols.front()] != sizes[symbols.back()];
+         }});
+  }
+  return all;
+}
+
+}  // namespace
+
+std::vector<std::string> features_within(const Layer& layer, const Limits& limits) {
+  std::vector<std::string> names;
+  for (const Feature& feature : all_features(layer, limits)) {
+    if (feature.allowed) names.push_back(feature.name);
+  }
+  return names;
+}
+
+std::vector<std::string> features_of(const Case& subject) {
+  std::vector<std::string> names;
+  for (const Feature& feature : all_features(*subject.layer, {})) {
+    if (feature.holds(subject)) names.push_back(feature.name);
+  }
+  return names;
+}
+
+}  // namespace seqparity
