@@ -2,7 +2,6 @@
 function(seqparity_worker name)
   add_executable(${name} ${name}.cc)
   seqparity_compile_options(${name})
-  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 

@@ -5,9 +5,9 @@
 #include <memory>
 #include <numeric>
 
-#include "seqparity/optimized/cpu/backends.h"
-#include "seqparity/optimized/cpu/cpu.h"
-#include "seqparity/optimized/cpu/openblas.h"
+#include "optimized/cpu/backends.h"
+#include "optimized/cpu/cpu.h"
+#include "optimized/cpu/openblas.h"
 #include "worker.h"
 
 namespace seqparity::bench {

@@ -10,9 +10,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "seqparity/fuzz/generate.h"
-#include "seqparity/optimized/cpu/backends.h"
-#include "seqparity/oracle/judge.h"
+#include "fuzz/generate.h"
+#include "optimized/cpu/backends.h"
+#include "oracle/judge.h"
 
 namespace {
 
@@ -38,19 +38,19 @@ double best_seconds(int repeats, const Work& work) {
 
 Case speech_case(Index more_sequences, Index longer, int threads) {
   fuzz::Random random(1);
-  fuzz::Wishes wishes{.classes = {{"width", "256"},
-                                  {"upstream", "all"},
-                                  {"wanted", "default"},
-                                  {"accumulate", "false"},
-                                  {"bias", "random"},
-                                  {"h0", "random"},
-                                  {"input_weight", "absent"}},
-                      .threads = threads};
+  fuzz::CaseRequest request{.classes = {{"width", "256"},
+                                        {"upstream", "all"},
+                                        {"wanted", "default"},
+                                        {"accumulate", "false"},
+                                        {"bias", "random"},
+                                        {"h0", "random"},
+                                        {"input_weight", "absent"}},
+                            .threads = threads};
   for (const AttributeSpec& spec : gru_layer().attributes)
-    wishes.classes[spec.name] = spec.choices[spec.fallback];
+    request.classes[spec.name] = spec.choices[spec.fallback];
   for (int s = 0; s < 32; ++s)
-    wishes.lengths.insert(wishes.lengths.end(), more_sequences, longer * random.between(50, 200));
-  return fuzz::generate(gru_layer(), DType::float32, wishes, random);
+    request.lengths.insert(request.lengths.end(), more_sequences, longer * random.between(50, 200));
+  return fuzz::generate(gru_layer(), DType::float32, request, random);
 }
 
 /// The kernel's calls alone, on buffers that exist already.

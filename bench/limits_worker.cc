@@ -9,7 +9,7 @@
 #include <cstring>
 #include <memory>
 
-#include "seqparity/optimized/cpu/threads.h"
+#include "optimized/cpu/threads.h"
 #include "worker.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -8,6 +8,8 @@ build_packages=(
   libboost1.81-dev libcli11-dev libdlpack-dev libhwy-dev libopenblas-dev libssl-dev nlohmann-json3-dev
 )
 test_packages=(libboost-context1.81-dev libgmock-dev libgtest-dev librapidcheck-dev python3-jsonschema)
+# The options for all that the tests need, whatever ci/check left out of the same folder.
+everything=(-DSEQPARITY_TESTS=ON -DSEQPARITY_SELFTEST=ON -DSEQPARITY_CUDA=AUTO)
 
 # Installs those of the named Debian packages that are missing, with sudo if it is needed.
 install_packages() {

@@ -1,6 +1,6 @@
 seqparity_library(cli
   SOURCES arguments.cc commands.cc list.cc outputs.cc values.cc
-  USES seqparity::harness
+  USES seqparity::selftest
   PRIVATE_USES CLI11::CLI11)
 # Parsing the arguments takes no time, but optimising CLI11 does.
 set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)

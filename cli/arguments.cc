@@ -1,10 +1,10 @@
-#include "seqparity/cli/arguments.h"
+#include "cli/arguments.h"
 
 #include <sched.h>
 
 #include <CLI/CLI.hpp>
 
-#include "seqparity/cli/values.h"
+#include "cli/values.h"
 
 namespace seqparity::cli {
 namespace {

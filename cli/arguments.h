@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "seqparity/harness/campaign.h"
-#include "seqparity/harness/settings.h"
+#include "harness/commands/campaign.h"
+#include "harness/commands/settings.h"
 
 namespace seqparity::cli {
 

@@ -1,4 +1,4 @@
-#include "seqparity/cli/commands.h"
+#include "cli/commands.h"
 
 #include <unistd.h>
 
@@ -6,21 +6,21 @@
 #include <csignal>
 #include <iostream>
 
-#include "seqparity/cli/outputs.h"
-#include "seqparity/core/naming.h"
-#include "seqparity/formats/conventions.h"
-#include "seqparity/golden/generate.h"
-#include "seqparity/harness/backends.h"
-#include "seqparity/harness/gate.h"
-#include "seqparity/harness/interrupts.h"
-#include "seqparity/harness/plugin.h"
-#include "seqparity/harness/selftest.h"
-#include "seqparity/harness/single_case.h"
-#include "seqparity/oracle/truth.h"
-#include "seqparity/reports/escape.h"
-#include "seqparity/reports/merge.h"
-#include "seqparity/reports/summary.h"
-#include "seqparity/reports/writers.h"
+#include "cli/outputs.h"
+#include "core/naming.h"
+#include "formats/conventions.h"
+#include "golden/generate.h"
+#include "harness/adapters/backends.h"
+#include "harness/adapters/plugin.h"
+#include "harness/commands/gate.h"
+#include "harness/commands/single_case.h"
+#include "harness/worker/interrupts.h"
+#include "oracle/truth.h"
+#include "reports/escape.h"
+#include "reports/merge.h"
+#include "reports/summary.h"
+#include "reports/writers.h"
+#include "selftest/selftest.h"
 
 namespace seqparity::cli {
 namespace {
@@ -126,7 +126,7 @@ int fuzz_command(Arguments& arguments) {
 int selftest_command(Arguments& arguments) {
   Report report = start(arguments, gate_options(arguments.settings), arguments.settings.seed);
   catch_interrupts(arguments.settings);
-  selftest(this_program(), arguments.settings, arguments.kernels, report);
+  run_selftest(this_program(), arguments.settings, arguments.kernels, report);
   return finish(arguments, std::move(report));
 }
 
@@ -137,7 +137,7 @@ Case case_of(const Arguments& arguments) {
   if (!arguments.wanted.empty()) {
     subject.wanted = split(arguments.wanted, ',');
     naming("--wanted", [&] {
-      adopt_wanted(subject);
+      import_wanted(subject);
       validate(subject);
     });
   }
@@ -166,7 +166,7 @@ int run_case_command(Arguments& arguments) {
     result = naming(file, [&] { return run_case(candidate, subject, arguments.settings, report); });
     if (!result) return std::max(finish(arguments, std::move(report)), kFails);
   }
-  write_result(arguments.output, subject.dialect.native() ? *result : foreign_result(subject, *result));
+  write_result(arguments.output, subject.data_format.native() ? *result : library_result(subject, *result));
   return 0;
 }
 

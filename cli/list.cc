@@ -1,7 +1,7 @@
-#include "seqparity/cli/commands.h"
-#include "seqparity/core/text.h"
-#include "seqparity/harness/backends.h"
-#include "seqparity/oracle/contract.h"
+#include "cli/commands.h"
+#include "core/text.h"
+#include "harness/adapters/backends.h"
+#include "oracle/contract.h"
 
 namespace seqparity::cli {
 namespace {

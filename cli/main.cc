@@ -1,10 +1,10 @@
 #include <iostream>
 #include <new>
 
-#include "seqparity/cli/commands.h"
-#include "seqparity/harness/examiner.h"
-#include "seqparity/harness/plugin.h"
-#include "seqparity/reports/escape.h"
+#include "cli/commands.h"
+#include "harness/adapters/plugin.h"
+#include "harness/worker/case_runner.h"
+#include "reports/escape.h"
 
 int main(int argc, char** argv) {
   using namespace seqparity;

@@ -1,8 +1,8 @@
-#include "seqparity/cli/outputs.h"
+#include "cli/outputs.h"
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/file_io.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/file_io.h"
 
 namespace seqparity::cli {
 namespace {

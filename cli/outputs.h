@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/cli/arguments.h"
+#include "cli/arguments.h"
 
 namespace seqparity::cli {
 

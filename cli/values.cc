@@ -1,4 +1,4 @@
-#include "seqparity/cli/values.h"
+#include "cli/values.h"
 
 #include <algorithm>
 

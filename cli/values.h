@@ -2,9 +2,9 @@
 
 #include <charconv>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/core/view.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "core/view.h"
 
 // The values of options, from what was typed. Each function throws Error, naming the option.
 

@@ -7,6 +7,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Contraction is off because the bounds count roundings and the kernels promise bits: an FMA must be explicit.
 function(seqparity_compile_options target)
   target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off
     $<$<BOOL:${SEQPARITY_WERROR}>:-Werror>)
@@ -23,9 +24,7 @@ endfunction()
 
 # seqparity_library(NAME SOURCES ... [USES ...] [PRIVATE_USES ...] [PUBLIC_HEADERS ...])
 #
-# Makes seqparity::NAME from the current folder. Its headers appear as "seqparity/FOLDER/..." only to the
-# targets that link it, so the link graph also decides what may be included. A library with PUBLIC_HEADERS is
-# installed; the others are internal.
+# Makes seqparity::NAME from the current folder. A library with PUBLIC_HEADERS is installed; the others are internal.
 function(seqparity_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE_USES;PUBLIC_HEADERS")
   set(target seqparity_${name})
@@ -33,22 +32,19 @@ function(seqparity_library name)
   add_library(seqparity::${name} ALIAS ${target})
   seqparity_compile_options(${target})
   target_link_libraries(${target} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE_USES})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SEQPARITY_UNITY} UNITY_BUILD_BATCH_SIZE 14)
+  if(NOT arg_PUBLIC_HEADERS)
+    return()
+  endif()
 
+  # A project that adds this one with FetchContent finds the headers under their installed names.
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  # The kernels' files each set their own instruction set.
-  if(NOT folder MATCHES "^optimized")
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ${SEQPARITY_UNITY} UNITY_BUILD_BATCH_SIZE 14)
-  endif()
-
-  set(root ${PROJECT_BINARY_DIR}/include/${name})
   cmake_path(GET folder PARENT_PATH parent)
-  file(MAKE_DIRECTORY ${root}/seqparity/${parent})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/seqparity/${folder} SYMBOLIC)
-  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/seqparity/${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include/seqparity/${folder} SYMBOLIC)
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 
-  if(arg_PUBLIC_HEADERS)
-    set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
-    install(TARGETS ${target} EXPORT seqparity INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-    install(FILES ${arg_PUBLIC_HEADERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/seqparity/${folder})
-  endif()
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS ${target} EXPORT seqparity INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(FILES ${arg_PUBLIC_HEADERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/seqparity/${folder})
 endfunction()

@@ -1,7 +1,7 @@
+# layers/ and cases/ add their sources to this library: every backend validates by the former and declares itself
+# in terms of the latter.
 seqparity_library(core
-  SOURCES
-    attributes.cc backend.cc case.cc finding.cc layer.cc layers.cc limits.cc sequence_to_batch.cc tensor.cc text.cc
-    validate.cc gated_recurrent.cc gated_recurrent_layer.cc gru.cc lstm.cc lstm_step.cc outer_product.cc seq_concat.cc
+  SOURCES gated_recurrent_layer.cc sequence_to_batch.cc shape.cc text.cc
   PUBLIC_HEADERS
     activation.h error.h layers.h options.h saved.h sequence_to_batch.h view.h
     gated_recurrent.h gru.h lstm.h lstm_step.h outer_product.h seq_concat.h)

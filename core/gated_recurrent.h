@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "seqparity/core/activation.h"
-#include "seqparity/core/options.h"
-#include "seqparity/core/saved.h"
-#include "seqparity/core/view.h"
+#include "activation.h"
+#include "options.h"
+#include "saved.h"
+#include "view.h"
 
 namespace seqparity {
 

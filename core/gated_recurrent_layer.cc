@@ -1,6 +1,6 @@
-#include "seqparity/core/layers.h"
-#include "seqparity/core/tensor.h"
-#include "seqparity/core/text.h"
+#include "core/layers.h"
+#include "core/shape.h"
+#include "core/text.h"
 
 namespace seqparity {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "seqparity/core/kernels.h"
+#include "core/kernels.h"
 
 // gated_recurrent as calls of a backend's gru kernel: one for the batch or the stream, or one a sequence.
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <tuple>
 
-#include "seqparity/core/layers.h"
-#include "seqparity/core/saved_access.h"
+#include "core/layers.h"
+#include "core/saved_access.h"
 
 namespace seqparity {
 

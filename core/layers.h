@@ -1,14 +1,14 @@
 #pragma once
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/gated_recurrent.h"
-#include "seqparity/core/gru.h"
-#include "seqparity/core/lstm.h"
-#include "seqparity/core/lstm_step.h"
-#include "seqparity/core/options.h"
-#include "seqparity/core/outer_product.h"
-#include "seqparity/core/saved.h"
-#include "seqparity/core/seq_concat.h"
+#include "error.h"
+#include "gated_recurrent.h"
+#include "gru.h"
+#include "lstm.h"
+#include "lstm_step.h"
+#include "options.h"
+#include "outer_product.h"
+#include "saved.h"
+#include "seq_concat.h"
 
 namespace seqparity {
 

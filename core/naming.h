@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace seqparity {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/core/view.h"
+#include "view.h"
 
 namespace seqparity {
 

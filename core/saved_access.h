@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/saved.h"
+#include "core/error.h"
+#include "core/saved.h"
 
 namespace seqparity {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/core/activation.h"
-#include "seqparity/core/view.h"
+#include "activation.h"
+#include "view.h"
 
 namespace seqparity {
 

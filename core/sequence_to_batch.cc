@@ -1,9 +1,9 @@
-#include "seqparity/core/sequence_to_batch.h"
+#include "core/sequence_to_batch.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "seqparity/core/validate.h"
+#include "layers/validate.h"
 
 namespace seqparity {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "seqparity/core/view.h"
+#include "view.h"
 
 namespace seqparity {
 

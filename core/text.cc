@@ -1,4 +1,4 @@
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 #include <algorithm>
 #include <array>

@@ -1,12 +1,12 @@
-#include "seqparity/formats/case_metadata.h"
+#include "formats/case_metadata.h"
 
 #include <algorithm>
 #include <charconv>
 #include <limits>
 
-#include "seqparity/core/finding.h"
-#include "seqparity/core/naming.h"
-#include "seqparity/formats/conventions.h"
+#include "cases/finding.h"
+#include "core/naming.h"
+#include "formats/conventions.h"
 
 namespace seqparity {
 namespace {
@@ -89,14 +89,14 @@ void check_format(const std::string& format) {
 }
 
 /// A library's layout and attributes are by default what they are in that library.
-void read_dialect(const Metadata& metadata, Case& subject) {
-  Dialect& dialect = subject.dialect;
+void read_data_format(const Metadata& metadata, Case& subject) {
+  DataFormat& data_format = subject.data_format;
   if (const auto found = metadata.find("convention"); found != metadata.end())
-    dialect.convention = parse_convention(found->second);
-  dialect.layout = usual_layout(dialect.convention);
+    data_format.convention = parse_convention(found->second);
+  data_format.layout = usual_layout(data_format.convention);
   if (const auto found = metadata.find("layout"); found != metadata.end())
-    dialect.layout = parse_layout(found->second);
-  subject.attributes = default_attributes(*subject.layer, dialect.convention);
+    data_format.layout = parse_layout(found->second);
+  subject.attributes = default_attributes(*subject.layer, data_format.convention);
 }
 
 }  // namespace
@@ -126,7 +126,7 @@ Metadata metadata_of(const Case& subject) {
 Case case_from(const Metadata& metadata) {
   check_format(required(metadata, "format", kFormat));
   Case subject(layer_named(required(metadata, "layer", "NAME")), DType::float32);
-  read_dialect(metadata, subject);
+  read_data_format(metadata, subject);
   for (const auto& entry : metadata) {
     const std::string& key = entry.first;
     if (key == "format" || key == "layer" || key == "convention" || key == "layout") continue;

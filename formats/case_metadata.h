@@ -1,13 +1,13 @@
 #pragma once
 
-#include "seqparity/core/case.h"
-#include "seqparity/formats/document.h"
+#include "cases/case.h"
+#include "formats/document.h"
 
 namespace seqparity {
 
 std::vector<std::string> attribute_names(const Layer& layer);
 
-/// Every field of a case but its tensors and dialect. Settings at their defaults are left out; attributes
+/// Every field of a case but its tensors and data format. Settings at their defaults are left out; attributes
 /// never are.
 Metadata metadata_of(const Case& subject);
 

@@ -1,10 +1,10 @@
-#include "seqparity/formats/conventions.h"
+#include "formats/conventions.h"
 
 #include <algorithm>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/translator.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/translator.h"
 
 namespace seqparity {
 namespace {
@@ -37,8 +37,8 @@ Layout usual_layout(Convention convention) {
   return convention == Convention::keras ? Layout::batch_major : Layout::time_major;
 }
 
-Dialect dialect_for(const Layer& layer, const Dialect& dialect) {
-  return &layer == &gru_layer() || &layer == &lstm_layer() ? dialect : Dialect();
+DataFormat data_format_for(const Layer& layer, const DataFormat& data_format) {
+  return &layer == &gru_layer() || &layer == &lstm_layer() ? data_format : DataFormat();
 }
 
 Attributes default_attributes(const Layer& layer, Convention convention) {
@@ -49,19 +49,19 @@ Attributes default_attributes(const Layer& layer, Convention convention) {
   return attributes;
 }
 
-std::vector<ForeignSpec> foreign_specs(const Layer& layer, const Dialect& dialect) {
-  const std::vector<Form> forms = forms_of(layer, dialect);
+std::vector<LibraryTensor> library_tensors(const Layer& layer, const DataFormat& data_format) {
+  const std::vector<Form> forms = forms_of(layer, data_format);
   return {forms.begin(), forms.end()};
 }
 
-Tensors foreign_inputs(const Case& subject) {
-  const Translator translator(subject, subject.dialect, validate(subject), offsets_in(subject.tensors));
-  const std::string_view convention = name_of(subject.dialect.convention);
+Tensors library_inputs(const Case& subject) {
+  const Translator translator(subject, subject.data_format, validate(subject), offsets_in(subject.tensors));
+  const std::string_view convention = name_of(subject.data_format.convention);
   Tensors ours = subject.tensors;
-  put_bias_parts(subject, subject.dialect.convention, ours);
-  Tensors foreign;
+  put_bias_parts(subject, subject.data_format.convention, ours);
+  Tensors theirs;
   std::vector<std::string> placed;
-  for (const Form& form : forms_of(*subject.layer, subject.dialect)) {
+  for (const Form& form : forms_of(*subject.layer, subject.data_format)) {
     if (form.returned()) continue;
     const std::vector<std::string> parts = translator.parts_of(form);
     if (std::none_of(parts.begin(), parts.end(),
@@ -70,31 +70,31 @@ Tensors foreign_inputs(const Case& subject) {
       throw Error(
           text("the ", convention, " convention needs ", form.natives.front(), ", which the case lacks"));
     }
-    foreign[form.name] = translator.to_foreign(form, ours, subject.dtype,
-                                               form.role == Role::input ? Padding::rubbish : Padding::zeros);
+    theirs[form.name] = translator.to_library(form, ours, subject.dtype,
+                                              form.role == Role::input ? Padding::rubbish : Padding::zeros);
     placed.insert(placed.end(), parts.begin(), parts.end());
   }
   for (const auto& [name, tensor] : subject.tensors) {
     if (!contains(placed, name)) throw Error(text("the ", convention, " convention has no place for ", name));
   }
-  return foreign;
+  return theirs;
 }
 
-Tensors foreign_result(const Case& subject, const Result& result) {
-  const Translator translator(subject, subject.dialect, validate(subject), offsets_in(subject.tensors));
+Tensors library_result(const Case& subject, const Result& result) {
+  const Translator translator(subject, subject.data_format, validate(subject), offsets_in(subject.tensors));
   Tensors ours = result;
   if (const Tensor* gradient = find(result, "grad_bias")) ours[text("grad_", kSecondBias)] = *gradient;
   for (auto& [name, tensor] : ours) {
     if (tensor.dtype() != DType::int64) tensor = tensor.converted(subject.dtype);
   }
-  Tensors foreign;
-  for (const Form& form : forms_of(*subject.layer, subject.dialect)) {
+  Tensors theirs;
+  for (const Form& form : forms_of(*subject.layer, subject.data_format)) {
     const std::vector<std::string> parts = translator.parts_of(form);
     if (form.returned() &&
         std::all_of(parts.begin(), parts.end(), [&](const std::string& part) { return ours.contains(part); }))
-      foreign[form.name] = translator.to_foreign(form, ours, subject.dtype, Padding::zeros);
+      theirs[form.name] = translator.to_library(form, ours, subject.dtype, Padding::zeros);
   }
-  return foreign;
+  return theirs;
 }
 
 }  // namespace seqparity

@@ -4,11 +4,11 @@
 #include <string_view>
 #include <vector>
 
-#include "seqparity/core/case.h"
+#include "cases/case.h"
 
 // gru and lstm as other libraries have them: docs/conventions.md gives the names and shapes. The other layers
-// exist only in our own form, whatever the dialect. Every translation is an exact copy of bits, but for the
-// sum of two biases. Integer tensors are int64 in every convention.
+// exist only in our own form, whatever the data format. Every translation is an exact copy of bits, but for
+// the sum of two biases. Integer tensors are int64 in every convention.
 
 namespace seqparity {
 
@@ -20,13 +20,13 @@ Layout parse_layout(std::string_view name);
 /// The layout of a file or a kernel that names none.
 Layout usual_layout(Convention convention);
 
-/// The dialect that applies to a layer: our own, unless it is gru or lstm.
-Dialect dialect_for(const Layer& layer, const Dialect& dialect);
+/// The data format that applies to a layer: our own, unless it is gru or lstm.
+DataFormat data_format_for(const Layer& layer, const DataFormat& data_format);
 /// The attributes that a library has unless it is told otherwise.
 Attributes default_attributes(const Layer& layer, Convention convention);
 
-/// A tensor of a layer in a dialect.
-struct ForeignSpec {
+/// A tensor of a layer in a data format.
+struct LibraryTensor {
   std::string name;  ///< In the library's own letter case, such as "Y_h" or "grad_weight_hh_l0".
   Role role = Role::input;
   bool integer = false;  ///< Offsets or lengths.
@@ -35,23 +35,23 @@ struct ForeignSpec {
 };
 
 /// Inputs, outputs, upstream gradients and gradients.
-std::vector<ForeignSpec> foreign_specs(const Layer& layer, const Dialect& dialect);
+std::vector<LibraryTensor> library_tensors(const Layer& layer, const DataFormat& data_format);
 
-/// The inputs and upstream gradients of a valid case, in `subject.dialect`. Padding holds finite rubbish, or
-/// zeros in an upstream gradient. Two biases get `bias_parts` or, failing that, an exact split. Throws Error
-/// if the case has a tensor that the convention lacks, or no input weight where it needs one.
-Tensors foreign_inputs(const Case& subject);
-/// A result of the case, in `subject.dialect`, without what the convention lacks. Padding holds zeros.
-Tensors foreign_result(const Case& subject, const Result& result);
+/// The inputs and upstream gradients of a valid case, in `subject.data_format`. Padding holds finite rubbish,
+/// or zeros in an upstream gradient. Two biases get `bias_parts` or, failing that, an exact split. Throws
+/// Error if the case has a tensor that the convention lacks, or no input weight where it needs one.
+Tensors library_inputs(const Case& subject);
+/// A result of the case, in `subject.data_format`, without what the convention lacks. Padding holds zeros.
+Tensors library_result(const Case& subject, const Result& result);
 
-/// Puts `wanted` from the names of the case's dialect into ours. Throws Error on an unknown one.
-void adopt_wanted(Case& subject);
-/// Gives a case that has only its layer, type, attributes and dialect the tensors that a library has, under
-/// names in any letter case, and puts `wanted` into our names. Throws Error in the library's terms.
-void adopt_foreign_inputs(Case& subject, Tensors foreign);
+/// Puts `wanted` from the names of the case's data format into ours. Throws Error on an unknown one.
+void import_wanted(Case& subject);
+/// Gives a case that has only its layer, type, attributes and data format the tensors that a library has,
+/// under names in any letter case, and puts `wanted` into our names. Throws Error in the library's terms.
+void import_library_inputs(Case& subject, Tensors theirs);
 /// A library's result for a valid case, in our form; padded rows are ignored. The gradients of two biases are
 /// two answers for one `grad_bias`: where they differ there are two results, and both must be judged. Throws
 /// Error in the library's terms.
-std::vector<Result> native_results(const Case& subject, Tensors foreign);
+std::vector<Result> native_results(const Case& subject, Tensors theirs);
 
 }  // namespace seqparity

@@ -1,13 +1,13 @@
-#include "seqparity/formats/document.h"
+#include "formats/document.h"
 
 #include <algorithm>
 #include <array>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/file_io.h"
-#include "seqparity/formats/json_document.h"
-#include "seqparity/formats/safetensors.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/file_io.h"
+#include "formats/json_document.h"
+#include "formats/safetensors.h"
 
 namespace seqparity {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "seqparity/core/tensor.h"
+#include "cases/tensor.h"
 
 namespace seqparity {
 

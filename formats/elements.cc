@@ -1,11 +1,11 @@
-#include "seqparity/formats/elements.h"
+#include "formats/elements.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstring>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace seqparity {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "seqparity/core/tensor.h"
+#include "cases/tensor.h"
 
 namespace seqparity {
 

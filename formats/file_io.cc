@@ -1,4 +1,4 @@
-#include "seqparity/formats/file_io.h"
+#include "formats/file_io.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -13,7 +13,7 @@
 #include <optional>
 #include <system_error>
 
-#include "seqparity/core/naming.h"
+#include "core/naming.h"
 
 namespace seqparity {
 namespace {

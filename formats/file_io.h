@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "seqparity/formats/memory.h"
+#include "formats/memory.h"
 
 // Whole files in and out. Every function throws Error, with the file's name first.
 

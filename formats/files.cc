@@ -1,16 +1,16 @@
-#include "seqparity/formats/files.h"
+#include "formats/files.h"
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "seqparity/core/naming.h"
-#include "seqparity/formats/case_metadata.h"
-#include "seqparity/formats/conventions.h"
-#include "seqparity/formats/json_document.h"
-#include "seqparity/formats/npy.h"
-#include "seqparity/formats/safetensors.h"
-#include "seqparity/formats/saved_forms.h"
+#include "core/naming.h"
+#include "formats/case_metadata.h"
+#include "formats/conventions.h"
+#include "formats/json_document.h"
+#include "formats/npy.h"
+#include "formats/safetensors.h"
+#include "formats/saved_forms.h"
 
 namespace seqparity {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::string_view kInitial = "initial.";
 constexpr std::string_view kExpected = "expected.";
 constexpr std::string_view kBound = "bound.";
 constexpr const char* kBiasParts = "bias_parts";
-constexpr const char* kForeignAccumulate =
+constexpr const char* kNoAccumulation =
     "accumulate is only for cases in the paddle convention and the packed layout";
 
 /// Moves out the tensors whose names start with `prefix`, and drops it.
@@ -71,26 +71,26 @@ Tensor in_case_type(const std::string& name, const Tensor& tensor, DType dtype, 
   return rounded;
 }
 
-/// For a case in another dialect than ours.
+/// For a case in another data format than ours.
 void translate_inputs(Case& subject, const Document& document) {
-  if (subject.accumulate || !subject.initial.empty()) throw Error(kForeignAccumulate);
-  Tensors foreign = std::exchange(subject.tensors, {});
+  if (subject.accumulate || !subject.initial.empty()) throw Error(kNoAccumulation);
+  Tensors theirs = std::exchange(subject.tensors, {});
   const auto is_count = [](const std::string& name) {
     return name == "offsets" || name == "lengths" || name == "sequence_lens";
   };
   if (!document.metadata.contains("dtype")) {
-    const auto real = std::find_if(foreign.begin(), foreign.end(), [&](const auto& entry) {
+    const auto real = std::find_if(theirs.begin(), theirs.end(), [&](const auto& entry) {
       return !is_count(entry.first) && entry.second.dtype() != DType::int64;
     });
-    if (document.decimal || real == foreign.end())
+    if (document.decimal || real == theirs.end())
       throw Error(R"(this case needs a dtype, such as "dtype": "float32")");
     subject.dtype = real->second.dtype();
   }
-  for (auto& [name, tensor] : foreign) {
+  for (auto& [name, tensor] : theirs) {
     if (!is_count(name) && document.metadata.contains("dtype") && tensor.dtype() != subject.dtype)
       tensor = in_case_type(name, tensor, subject.dtype, document.decimal);
   }
-  adopt_foreign_inputs(subject, std::move(foreign));
+  import_library_inputs(subject, std::move(theirs));
 }
 
 /// Leaves in the document only what a golden file adds.
@@ -108,7 +108,7 @@ Case take_case(Document& document) {
   if (auto parts = subject.tensors.extract(kBiasParts))
     subject.bias_parts = parts.mapped().converted(subject.dtype);
   naming(layer.name, [&] {
-    if (!subject.dialect.native()) return translate_inputs(subject, document);
+    if (!subject.data_format.native()) return translate_inputs(subject, document);
     normalize_forms(layer, subject.tensors);
     normalize_forms(layer, subject.initial);
     if (!document.metadata.contains("dtype")) {
@@ -147,7 +147,7 @@ Result in_case_form(Result result, bool decimal, const Case& subject) {
 std::vector<Result> results_from(Document document, const Case& subject) {
   check_result_metadata(document.metadata, *subject.layer);
   std::vector<Result> results;
-  if (subject.dialect.native()) {
+  if (subject.data_format.native()) {
     results.push_back(std::move(document.tensors));
   } else {
     results =
@@ -185,20 +185,20 @@ DocumentView view_of(const Case& subject) {
   return view;
 }
 
-/// `foreign` must be the case's foreign_inputs().
-DocumentView foreign_view_of(const Case& subject, const Tensors& foreign) {
-  if (subject.accumulate) throw Error(kForeignAccumulate);
+/// `theirs` must be the case's library_inputs().
+DocumentView library_view_of(const Case& subject, const Tensors& theirs) {
+  if (subject.accumulate) throw Error(kNoAccumulation);
   DocumentView view{.metadata = metadata_of(subject)};
-  view.metadata["convention"] = name_of(subject.dialect.convention);
-  view.metadata["layout"] = name_of(subject.dialect.layout);
+  view.metadata["convention"] = name_of(subject.data_format.convention);
+  view.metadata["layout"] = name_of(subject.data_format.layout);
   std::vector<std::string> wanted;
-  for (const ForeignSpec& spec : foreign_specs(*subject.layer, subject.dialect)) {
+  for (const LibraryTensor& spec : library_tensors(*subject.layer, subject.data_format)) {
     if (std::find_first_of(spec.natives.begin(), spec.natives.end(), subject.wanted.begin(),
                            subject.wanted.end()) != spec.natives.end())
       wanted.push_back(spec.name);
   }
   if (!subject.wanted.empty()) view.metadata["wanted"] = join(wanted, ",");
-  view.add("", foreign);
+  view.add("", theirs);
   return view;
 }
 
@@ -215,8 +215,9 @@ Case read_case(const fs::path& path, Index memory_limit) {
 }
 
 void write_case(const fs::path& path, const Case& subject) {
-  const Tensors foreign = subject.dialect.native() ? Tensors() : foreign_inputs(subject);
-  const DocumentView view = subject.dialect.native() ? view_of(subject) : foreign_view_of(subject, foreign);
+  const Tensors theirs = subject.data_format.native() ? Tensors() : library_inputs(subject);
+  const DocumentView view =
+      subject.data_format.native() ? view_of(subject) : library_view_of(subject, theirs);
   write_document(path, view, attribute_names(*subject.layer));
 }
 

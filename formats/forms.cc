@@ -1,4 +1,4 @@
-#include "seqparity/formats/forms.h"
+#include "formats/forms.h"
 
 namespace seqparity {
 namespace {
@@ -16,26 +16,26 @@ Names names_in(Convention convention) {
           "initial_c", "outputs", "final_h", "final_c"};
 }
 
-Form boundaries(const Dialect& dialect, const char* lengths) {
-  const bool packed = dialect.layout == Layout::packed;
+Form boundaries(const DataFormat& data_format, const char* lengths) {
+  const bool packed = data_format.layout == Layout::packed;
   return {{packed ? "offsets" : lengths, Role::input, true, false, {"offsets"}}, Form::Kind::boundaries};
 }
 
-std::vector<Form> own_forms(const Layer& layer, const Dialect& dialect) {
+std::vector<Form> own_forms(const Layer& layer, const DataFormat& data_format) {
   std::vector<Form> forms;
   for (const TensorSpec& spec : layer.tensors) {
     const Form form{
         {spec.name, spec.role, spec.integer(), spec.optional, {spec.name}},
-        spec.rows == Rows::ragged && !dialect.native() ? Form::Kind::ragged : Form::Kind::verbatim};
-    forms.push_back(spec.integer() && !dialect.native() ? boundaries(dialect, "lengths") : form);
+        spec.rows == Rows::ragged && !data_format.native() ? Form::Kind::ragged : Form::Kind::verbatim};
+    forms.push_back(spec.integer() && !data_format.native() ? boundaries(data_format, "lengths") : form);
   }
   return forms;
 }
 
-std::vector<Form> primal_forms(const Layer& layer, const Dialect& dialect) {
+std::vector<Form> primal_forms(const Layer& layer, const DataFormat& data_format) {
   const bool gru = &layer == &gru_layer();
-  const Names names = names_in(dialect.convention);
-  std::vector<Form> forms = {boundaries(dialect, names.lengths)};
+  const Names names = names_in(data_format.convention);
+  std::vector<Form> forms = {boundaries(data_format, names.lengths)};
   const auto add = [&](const char* name, Form::Kind kind, std::vector<std::string> natives,
                        const char* biases = "") {
     std::erase_if(natives, [&](const std::string& native) { return layer.find_tensor(native) == nullptr; });
@@ -47,10 +47,10 @@ std::vector<Form> primal_forms(const Layer& layer, const Dialect& dialect) {
   add(names.input, Form::Kind::ragged, {"input"});
   add(names.input_weight, Form::Kind::weight, {"input_weight"});
   add(names.weight, Form::Kind::weight, {"gate_weight", "state_weight", "weight"});
-  if (dialect.convention == Convention::pytorch) {
+  if (data_format.convention == Convention::pytorch) {
     add("bias_ih_l0", Form::Kind::bias, {"bias"}, "1");
     add("bias_hh_l0", Form::Kind::bias, {"bias", "state_bias"}, "2");
-  } else if (dialect.convention == Convention::onnx) {
+  } else if (data_format.convention == Convention::onnx) {
     add("B", Form::Kind::bias, {"bias", "state_bias"}, "12");
     add("P", Form::Kind::peephole, {"peephole"});
   } else {
@@ -66,8 +66,8 @@ std::vector<Form> primal_forms(const Layer& layer, const Dialect& dialect) {
 
 }  // namespace
 
-std::vector<Form> forms_of(const Layer& layer, const Dialect& dialect) {
-  const Dialect used = dialect_for(layer, dialect);
+std::vector<Form> forms_of(const Layer& layer, const DataFormat& data_format) {
+  const DataFormat used = data_format_for(layer, data_format);
   if (used.convention == Convention::paddle) return own_forms(layer, used);
   const std::vector<Form> primal = primal_forms(layer, used);
   std::vector<Form> forms = primal;

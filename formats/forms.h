@@ -1,12 +1,12 @@
 #pragma once
 
-#include "seqparity/formats/conventions.h"
+#include "formats/conventions.h"
 
 // Which tensors another library has, and which of ours each of them holds.
 
 namespace seqparity {
 
-struct Form : ForeignSpec {
+struct Form : LibraryTensor {
   enum class Kind : std::uint8_t { verbatim, boundaries, ragged, state, weight, bias, peephole };
   Kind kind = Kind::verbatim;
   std::string biases;  ///< Which of the two it holds: "1", "2" or "12".
@@ -14,8 +14,8 @@ struct Form : ForeignSpec {
   bool returned() const { return role == Role::output || role == Role::gradient; }
 };
 
-/// The tensors of foreign_specs().
-std::vector<Form> forms_of(const Layer& layer, const Dialect& dialect);
+/// The tensors of library_tensors().
+std::vector<Form> forms_of(const Layer& layer, const DataFormat& data_format);
 
 /// A convention's blocks in its order, each by our letter. `ours` is "urc", "gifo" or the peepholes' "ifo".
 std::string block_order(std::string_view ours, Convention convention);

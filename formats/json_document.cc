@@ -1,11 +1,11 @@
-#include "seqparity/formats/json_document.h"
+#include "formats/json_document.h"
 
 #include <array>
 #include <charconv>
 #include <cmath>
 
-#include "seqparity/core/naming.h"
-#include "seqparity/formats/json_value.h"
+#include "core/naming.h"
+#include "formats/json_value.h"
 
 namespace seqparity {
 namespace {

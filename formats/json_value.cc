@@ -1,13 +1,13 @@
-#include "seqparity/formats/json_value.h"
+#include "formats/json_value.h"
 
 #include <algorithm>
 #include <array>
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/memory.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/memory.h"
 
 namespace seqparity {
 namespace {

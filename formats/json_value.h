@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "seqparity/core/tensor.h"
+#include "cases/tensor.h"
 
 namespace seqparity {
 

@@ -1,4 +1,4 @@
-#include "seqparity/formats/memory.h"
+#include "formats/memory.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -8,8 +8,8 @@
 #include <cstdio>
 #include <fstream>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace seqparity {
 namespace {

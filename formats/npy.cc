@@ -1,12 +1,12 @@
-#include "seqparity/formats/npy.h"
+#include "formats/npy.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 
-#include "seqparity/core/naming.h"
-#include "seqparity/formats/elements.h"
-#include "seqparity/formats/file_io.h"
+#include "core/naming.h"
+#include "formats/elements.h"
+#include "formats/file_io.h"
 
 namespace seqparity {
 namespace {

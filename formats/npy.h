@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/formats/document.h"
+#include "formats/document.h"
 
 namespace seqparity {
 

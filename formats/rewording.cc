@@ -1,10 +1,10 @@
-#include "seqparity/formats/rewording.h"
+#include "formats/rewording.h"
 
 #include <algorithm>
 #include <cctype>
 
-#include "seqparity/core/text.h"
-#include "seqparity/formats/forms.h"
+#include "core/text.h"
+#include "formats/forms.h"
 
 namespace seqparity {
 namespace {
@@ -110,7 +110,7 @@ class Wording {
 }  // namespace
 
 void reword(Finding& finding, const Layer& layer, Convention convention) {
-  if (dialect_for(layer, {convention}).convention == Convention::paddle) return;
+  if (data_format_for(layer, {convention}).convention == Convention::paddle) return;
   const Wording wording(layer, convention);
   if (finding.miss) {
     const Position& position = finding.miss->position;

@@ -1,4 +1,4 @@
-#include "seqparity/formats/safetensors.h"
+#include "formats/safetensors.h"
 
 #include <algorithm>
 #include <array>
@@ -6,10 +6,10 @@
 #include <cstring>
 #include <tuple>
 
-#include "seqparity/core/naming.h"
-#include "seqparity/formats/elements.h"
-#include "seqparity/formats/json_value.h"
-#include "seqparity/formats/memory.h"
+#include "core/naming.h"
+#include "formats/elements.h"
+#include "formats/json_value.h"
+#include "formats/memory.h"
 
 namespace seqparity {
 namespace {

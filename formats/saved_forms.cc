@@ -1,4 +1,4 @@
-#include "seqparity/formats/saved_forms.h"
+#include "formats/saved_forms.h"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace seqparity {
 namespace {

@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "seqparity/core/layer.h"
+#include "cases/tensor.h"
+#include "layers/layer.h"
 
 // From tensors as people save them to tensors as a layer describes them. What these functions do not
 // recognise they leave for validation to refuse.

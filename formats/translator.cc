@@ -1,9 +1,9 @@
-#include "seqparity/formats/translator.h"
+#include "formats/translator.h"
 
 #include <algorithm>
 #include <cstring>
 
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity {
 namespace {
@@ -27,20 +27,21 @@ std::vector<Index> offsets_in(const Tensors& tensors) {
                             : std::vector<Index>(offsets->indices().begin(), offsets->indices().end());
 }
 
-Translator::Translator(const Case& subject, const Dialect& dialect, const Sizes& sizes,
+Translator::Translator(const Case& subject, const DataFormat& data_format, const Sizes& sizes,
                        std::vector<Index> offsets)
     : subject_(subject),
       layer_(*subject.layer),
-      dialect_(dialect_for(layer_, dialect)),
+      data_format_(data_format_for(layer_, data_format)),
       sizes_(sizes),
       offsets_(std::move(offsets)),
-      gates_(dialect_.native() ? "" : layer_.tensor("input").blocks) {
+      gates_(data_format_.native() ? "" : layer_.tensor("input").blocks) {
   for (std::size_t s = 1; s < offsets_.size(); ++s)
-    dialect_.steps = std::max(dialect_.steps, offsets_[s] - offsets_[s - 1]);
+    data_format_.steps = std::max(data_format_.steps, offsets_[s] - offsets_[s - 1]);
 }
 
 Index Translator::second_bias_columns() const {
-  return columns_with_second_bias(subject_.attributes, dialect_.convention, std::ssize(gates_) * sizes_['D']);
+  return columns_with_second_bias(subject_.attributes, data_format_.convention,
+                                  std::ssize(gates_) * sizes_['D']);
 }
 
 Shape Translator::native_shape(std::string_view name) const {
@@ -49,28 +50,29 @@ Shape Translator::native_shape(std::string_view name) const {
 
 Shape Translator::ragged_shape(const Form& form) const {
   Shape packed = native_shape(form.natives.front());
-  if (dialect_.layout == Layout::packed) return packed;
-  const bool time_major = dialect_.layout == Layout::time_major;
-  Shape shape = {sizes_['N'], dialect_.steps, packed.back()};
+  if (data_format_.layout == Layout::packed) return packed;
+  const bool time_major = data_format_.layout == Layout::time_major;
+  Shape shape = {sizes_['N'], data_format_.steps, packed.back()};
   if (time_major) std::swap(shape[0], shape[1]);
   // ONNX's output has an axis for the direction.
-  if (dialect_.convention == Convention::onnx && form.natives.front().ends_with("hidden"))
+  if (data_format_.convention == Convention::onnx && form.natives.front().ends_with("hidden"))
     shape.insert(shape.begin() + (time_major ? 1 : 2), 1);
   return shape;
 }
 
 Shape Translator::bias_shape(const Form& form) const {
   const Index columns = std::ssize(gates_) * sizes_['D'];
-  if (dialect_.convention == Convention::onnx) return {1, 2 * columns};
+  if (data_format_.convention == Convention::onnx) return {1, 2 * columns};
   return form.biases.size() == 2 && second_bias_columns() > 0 ? Shape{2, columns} : Shape{columns};
 }
 
 Shape Translator::shape_of(const Form& form) const {
-  const bool onnx = dialect_.convention == Convention::onnx;
-  const bool keras = dialect_.convention == Convention::keras;
+  const bool onnx = data_format_.convention == Convention::onnx;
+  const bool keras = data_format_.convention == Convention::keras;
   if (form.kind == Form::Kind::ragged) return ragged_shape(form);
   if (form.kind == Form::Kind::bias) return bias_shape(form);
-  if (form.kind == Form::Kind::boundaries) return {sizes_['N'] + (dialect_.layout == Layout::packed ? 1 : 0)};
+  if (form.kind == Form::Kind::boundaries)
+    return {sizes_['N'] + (data_format_.layout == Layout::packed ? 1 : 0)};
   Shape shape = native_shape(form.natives.front());
   if (form.kind == Form::Kind::weight) {
     shape.back() = std::ssize(gates_) * sizes_['D'];
@@ -78,7 +80,7 @@ Shape Translator::shape_of(const Form& form) const {
   }
   // The axis for the direction.
   if (form.kind == Form::Kind::state ? !keras : onnx) {
-    const bool second = onnx && form.kind == Form::Kind::state && dialect_.layout == Layout::batch_major;
+    const bool second = onnx && form.kind == Form::Kind::state && data_format_.layout == Layout::batch_major;
     shape.insert(shape.begin() + (second ? 1 : 0), 1);
   }
   return shape;
@@ -86,13 +88,14 @@ Shape Translator::shape_of(const Form& form) const {
 
 std::vector<Translator::Block> Translator::ragged_blocks(const std::string& native) const {
   const Index columns = native_shape(native).back();
-  if (dialect_.layout == Layout::packed) return {{native, sizes_['T'], columns, 0, columns, 0, columns, 1}};
-  const bool time_major = dialect_.layout == Layout::time_major;
+  if (data_format_.layout == Layout::packed)
+    return {{native, sizes_['T'], columns, 0, columns, 0, columns, 1}};
+  const bool time_major = data_format_.layout == Layout::time_major;
   std::vector<Block> blocks;
   blocks.reserve(sizes_['N']);
   for (Index s = 0; s < sizes_['N']; ++s) {
     blocks.push_back({native, offsets_[s + 1] - offsets_[s], columns, offsets_[s] * columns, columns,
-                      s * (time_major ? 1 : dialect_.steps) * columns,
+                      s * (time_major ? 1 : data_format_.steps) * columns,
                       (time_major ? sizes_['N'] : 1) * columns, 1});
   }
   return blocks;
@@ -101,8 +104,8 @@ std::vector<Translator::Block> Translator::ragged_blocks(const std::string& nati
 std::vector<Translator::Block> Translator::weight_blocks(const Form& form) const {
   const Index width = sizes_['D'];
   const std::string ours = form.kind == Form::Kind::peephole ? "ifo" : gates_;
-  const std::string order = block_order(ours, dialect_.convention);
-  const bool transposed = form.kind == Form::Kind::weight && dialect_.convention != Convention::keras;
+  const std::string order = block_order(ours, data_format_.convention);
+  const bool transposed = form.kind == Form::Kind::weight && data_format_.convention != Convention::keras;
   std::vector<Block> blocks;
   for (Index place = 0; place < std::ssize(order); ++place) {
     // A GRU's candidate has a tensor of its own.
@@ -122,7 +125,7 @@ std::vector<Translator::Block> Translator::bias_blocks(const Form& form) const {
   std::vector<Block> blocks;
   for (const char which : form.biases) {
     if (which == '2' && second_bias_columns() == 0) break;
-    for (const char gate : block_order(gates_, dialect_.convention)) {
+    for (const char gate : block_order(gates_, data_format_.convention)) {
       const Index first = static_cast<Index>(gates_.find(gate)) * width;
       const bool apart = which == '2' && first >= second_bias_columns();
       blocks.push_back({text(prefix_of(form), which == '1' ? "bias"
@@ -150,42 +153,41 @@ std::vector<std::string> Translator::parts_of(const Form& form) const {
   return parts;
 }
 
-Tensor Translator::to_foreign(const Form& form, const Tensors& ours, DType dtype, Padding padding) const {
+Tensor Translator::to_library(const Form& form, const Tensors& ours, DType dtype, Padding padding) const {
   if (form.kind == Form::Kind::boundaries) {
-    if (dialect_.layout == Layout::packed) return Tensor::of_indices(offsets_);
+    if (data_format_.layout == Layout::packed) return Tensor::of_indices(offsets_);
     std::vector<Index> lengths;
     for (std::size_t s = 1; s < offsets_.size(); ++s) lengths.push_back(offsets_[s] - offsets_[s - 1]);
     return Tensor::of_indices(lengths);
   }
-  Tensor foreign(form.integer ? DType::int64 : dtype, shape_of(form));
-  if (form.kind == Form::Kind::ragged && dialect_.layout != Layout::packed && padding == Padding::rubbish) {
-    for (Index at = 0; at < foreign.size(); ++at) foreign.set(at, rubbish_at(at));
+  Tensor theirs(form.integer ? DType::int64 : dtype, shape_of(form));
+  if (form.kind == Form::Kind::ragged && data_format_.layout != Layout::packed &&
+      padding == Padding::rubbish) {
+    for (Index at = 0; at < theirs.size(); ++at) theirs.set(at, rubbish_at(at));
   }
-  const Index element = size_of(foreign.dtype());
+  const Index element = size_of(theirs.dtype());
   for (const Block& block : blocks_of(form)) {
     const Tensor* native = find(ours, block.native);
     for (Index i = 0; native != nullptr && i < block.rows; ++i) {
       for (Index j = 0; j < block.columns; ++j) {
-        std::memcpy(
-            &foreign.bytes()[(block.start + i * block.row_stride + j * block.column_stride) * element],
-            &native->bytes()[(block.native_start + i * block.native_stride + j) * element], element);
+        std::memcpy(&theirs.bytes()[(block.start + i * block.row_stride + j * block.column_stride) * element],
+                    &native->bytes()[(block.native_start + i * block.native_stride + j) * element], element);
       }
     }
   }
-  return foreign;
+  return theirs;
 }
 
-void Translator::to_native(const Form& form, const Tensor& foreign, Tensors& ours) const {
-  for (const std::string& part : parts_of(form)) ours.try_emplace(part, foreign.dtype(), native_shape(part));
-  const Index element = size_of(foreign.dtype());
+void Translator::to_native(const Form& form, const Tensor& theirs, Tensors& ours) const {
+  for (const std::string& part : parts_of(form)) ours.try_emplace(part, theirs.dtype(), native_shape(part));
+  const Index element = size_of(theirs.dtype());
   for (const Block& block : blocks_of(form)) {
     Tensor& native = ours.at(block.native);
     for (Index i = 0; i < block.rows; ++i) {
       for (Index j = 0; j < block.columns; ++j) {
-        std::memcpy(
-            &native.bytes()[(block.native_start + i * block.native_stride + j) * element],
-            &foreign.bytes()[(block.start + i * block.row_stride + j * block.column_stride) * element],
-            element);
+        std::memcpy(&native.bytes()[(block.native_start + i * block.native_stride + j) * element],
+                    &theirs.bytes()[(block.start + i * block.row_stride + j * block.column_stride) * element],
+                    element);
       }
     }
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/formats/forms.h"
-#include "seqparity/formats/two_biases.h"
+#include "formats/forms.h"
+#include "formats/two_biases.h"
 
 // Where each of our elements lies in another library's tensors.
 
@@ -10,12 +10,13 @@ namespace seqparity {
 /// The values of `offsets`; none if the tensors lack it.
 std::vector<Index> offsets_in(const Tensors& tensors);
 
-/// Copies between our tensors and a dialect's, for one problem.
+/// Copies between our tensors and a data format's, for one problem.
 class Translator {
  public:
   /// Takes the layer and attributes from `subject`, which must outlive it. `offsets` only matter if the
-  /// dialect is not ours.
-  Translator(const Case& subject, const Dialect& dialect, const Sizes& sizes, std::vector<Index> offsets);
+  /// data format is not ours.
+  Translator(const Case& subject, const DataFormat& data_format, const Sizes& sizes,
+             std::vector<Index> offsets);
 
   Shape shape_of(const Form& form) const;
   /// Those of our tensors, the second bias included, that it holds under the case's attributes.
@@ -23,9 +24,9 @@ class Translator {
 
   enum class Padding : std::uint8_t { zeros, rubbish };
   /// What `ours` lacks counts as zeros.
-  Tensor to_foreign(const Form& form, const Tensors& ours, DType dtype, Padding padding) const;
-  /// `foreign` must have the elements of shape_of(). Adds those tensors to `ours` that are not there yet.
-  void to_native(const Form& form, const Tensor& foreign, Tensors& ours) const;
+  Tensor to_library(const Form& form, const Tensors& ours, DType dtype, Padding padding) const;
+  /// `theirs` must have the elements of shape_of(). Adds those tensors to `ours` that are not there yet.
+  void to_native(const Form& form, const Tensor& theirs, Tensors& ours) const;
 
   /// The columns of the gates that have a second bias start at 0 and end here.
   Index second_bias_columns() const;
@@ -49,7 +50,7 @@ class Translator {
 
   const Case& subject_;
   const Layer& layer_;
-  Dialect dialect_;
+  DataFormat data_format_;
   Sizes sizes_;
   std::vector<Index> offsets_;
   std::string gates_;  ///< Our letters, in our order.

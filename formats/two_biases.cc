@@ -1,4 +1,4 @@
-#include "seqparity/formats/two_biases.h"
+#include "formats/two_biases.h"
 
 #include <cmath>
 #include <cstring>

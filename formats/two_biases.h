@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/core/case.h"
+#include "cases/case.h"
 
 // Most libraries add two biases where we have one.
 

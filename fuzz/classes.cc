@@ -1,10 +1,10 @@
-#include "seqparity/fuzz/classes.h"
+#include "fuzz/classes.h"
 
 #include <algorithm>
 #include <set>
 
-#include "seqparity/core/text.h"
-#include "seqparity/fuzz/values.h"
+#include "core/text.h"
+#include "fuzz/values.h"
 
 namespace seqparity::fuzz {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "seqparity/core/case.h"
-#include "seqparity/fuzz/layouts.h"
+#include "cases/case.h"
+#include "fuzz/layouts.h"
 
 // The classes that cases fall into, each "family:member", such as "width:17" or "layout:ties".
 

@@ -1,4 +1,4 @@
-#include "seqparity/fuzz/cut.h"
+#include "fuzz/cut.h"
 
 #include <algorithm>
 #include <numeric>

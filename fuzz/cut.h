@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "seqparity/core/case.h"
+#include "cases/case.h"
 
 // Smaller cases made of parts of a case.
 

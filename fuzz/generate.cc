@@ -1,12 +1,12 @@
-#include "seqparity/fuzz/generate.h"
+#include "fuzz/generate.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "seqparity/core/text.h"
-#include "seqparity/fuzz/classes.h"
-#include "seqparity/fuzz/values.h"
-#include "seqparity/fuzz/within_limits.h"
+#include "core/text.h"
+#include "fuzz/classes.h"
+#include "fuzz/values.h"
+#include "fuzz/within_limits.h"
 
 namespace seqparity::fuzz {
 namespace {
@@ -19,16 +19,16 @@ Index longest_of(const Lengths& lengths) {
 
 class Generator {
  public:
-  Generator(const Layer& layer, DType dtype, const Wishes& wishes, Source& source)
+  Generator(const Layer& layer, DType dtype, const CaseRequest& request, Source& source)
       : layer_(layer),
-        wishes_(wishes),
-        support_(wishes.support != nullptr ? *wishes.support : Support()),
+        request_(request),
+        support_(request.support != nullptr ? *request.support : Support()),
         source_(source),
         case_(layer, dtype) {}
 
   Case run() && {
-    case_.property = wishes_.property;
-    case_.data = wished("data").empty() ? "ordinary" : wished("data");
+    case_.property = request_.property;
+    case_.data = requested("data").empty() ? "ordinary" : requested("data");
     draw_layout();
     draw_attributes();
     draw_widths();
@@ -40,24 +40,24 @@ class Generator {
 
     case_.seed = static_cast<std::uint64_t>(source_.below(Index{1} << 31));
     Random random(case_.seed);
-    fill_values(case_, zeros_, wishes_.contractive || !anchored(), random);
+    fill_values(case_, zeros_, request_.contractive || !anchored(), random);
     if (permutation_) fill_signed_permutation(case_.tensors.at("input_weight"), random);
-    if (wishes_.weights != nullptr) copy_weights();
+    if (request_.weights != nullptr) copy_weights();
     return std::move(case_);
   }
 
  private:
-  std::string wished(const std::string& family) const {
-    const auto found = wishes_.classes.find(family);
-    return found == wishes_.classes.end() ? "" : found->second;
+  std::string requested(const std::string& family) const {
+    const auto found = request_.classes.find(family);
+    return found == request_.classes.end() ? "" : found->second;
   }
 
-  /// The wish if there is one, and else one of `usual`, where repeats act as weights.
+  /// The request if there is one, and else one of `usual`, where repeats act as weights.
   std::string choose(const std::string& family, std::vector<std::string> usual) {
     const auto ruled_out = [&](const std::string& member) {
       return !takes_class(support_.limits, family, member);
     };
-    if (!wished(family).empty() && !ruled_out(wished(family))) return wished(family);
+    if (!requested(family).empty() && !ruled_out(requested(family))) return requested(family);
     if (std::all_of(usual.begin(), usual.end(), ruled_out)) usual = families_of(layer_).at(family);
     if (!std::all_of(usual.begin(), usual.end(), ruled_out)) std::erase_if(usual, ruled_out);
     return source_.pick(usual);
@@ -71,24 +71,24 @@ class Generator {
   void copy_weights() {
     for (auto& [name, tensor] : case_.tensors) {
       if (is_parameter(layer_.tensor(name)))
-        tensor = wishes_.weights->tensors.at(name).converted(case_.dtype);
+        tensor = request_.weights->tensors.at(name).converted(case_.dtype);
     }
-    if (wishes_.weights->bias_parts.size() > 0)
-      case_.bias_parts = wishes_.weights->bias_parts.converted(case_.dtype);
+    if (request_.weights->bias_parts.size() > 0)
+      case_.bias_parts = request_.weights->bias_parts.converted(case_.dtype);
   }
 
   void fit_widths() {
     for (const char symbol : layer_.width_symbols()) {
       const Index drawn = sizes_[symbol];
-      sizes_[symbol] = wishes_.weights != nullptr ? validate(*wishes_.weights)[symbol]
-                                                  : fitted_width(support_.limits, drawn, source_);
+      sizes_[symbol] = request_.weights != nullptr ? validate(*request_.weights)[symbol]
+                                                   : fitted_width(support_.limits, drawn, source_);
       if (sizes_[symbol] > drawn) lengths_ = affordable_lengths(lengths_, sizes_[symbol]);
     }
     lengths_ = fitted_lengths(support_.limits, lengths_, source_);
   }
 
   void draw_layout() {
-    lengths_ = wishes_.lengths;
+    lengths_ = request_.lengths;
     if (!lengths_.empty()) return;
     std::vector<std::string> cheap;
     for (const LayoutClass& layout : layout_classes()) {
@@ -114,21 +114,22 @@ class Generator {
       const bool keep = usual_functions && spec.name.ends_with("activation");
       const std::string value =
           choose(spec.name, keep ? std::vector{spec.choices[spec.fallback]} : spec.choices);
-      const bool fixed = wishes_.weights != nullptr && spec.name != "reverse" && spec.name != "schedule";
+      const bool fixed = request_.weights != nullptr && spec.name != "reverse" && spec.name != "schedule";
       case_.attributes.choose(spec.name,
-                              fixed ? wishes_.weights->attributes.choice(spec.name) : spec.parse(value));
+                              fixed ? request_.weights->attributes.choice(spec.name) : spec.parse(value));
     }
     if (!layer_.stream_state.empty()) {
-      const bool may_stream = wished("reverse") != "true" && wished("upstream").empty() &&
+      const bool may_stream = requested("reverse") != "true" && requested("upstream").empty() &&
                               support_.limits.takes("reverse", "false");
       stream_ = choose(layer_.stream_state,
                        {"absent", "absent", "absent", "absent", may_stream ? "random" : "absent"});
       if (stream_ != "absent") case_.attributes.reverse = false;
     }
-    const bool forced = wishes_.weights != nullptr || !support_.limits.takes("activation", "tanh") ||
+    const bool forced = request_.weights != nullptr || !support_.limits.takes("activation", "tanh") ||
                         !support_.limits.takes("gate_activation", "sigmoid");
-    const bool tamed = wishes_.contractive && case_.attributes.gate_activation == Activation::sigmoid;
-    if (!layer_.recurrent || is_calm(case_.attributes) || ((tamed || !wished("layout").empty()) && !forced))
+    const bool tamed = request_.contractive && case_.attributes.gate_activation == Activation::sigmoid;
+    if (!layer_.recurrent || is_calm(case_.attributes) ||
+        ((tamed || !requested("layout").empty()) && !forced))
       return;
     for (Index& length : lengths_) length = std::min(length, kLongestRestless);
     const auto rows = [&] { return std::accumulate(lengths_.begin(), lengths_.end(), Index{0}); };
@@ -145,10 +146,10 @@ class Generator {
     sizes_[symbols.front()] =
         width == "other" ? source_.pick<Index>({6, 10, 11, 12, 13, 20, 24, 27}) : std::stoll(width);
     for (const char symbol : symbols) {
-      if (wishes_.widths.contains(symbol)) sizes_[symbol] = wishes_.widths.at(symbol);
+      if (request_.widths.contains(symbol)) sizes_[symbol] = request_.widths.at(symbol);
     }
     if (case_.attributes.activation != Activation::sequence_softmax) return;
-    if (wished("activation").empty() && !wished("width").empty() && width != "1") {
+    if (requested("activation").empty() && !requested("width").empty() && width != "1") {
       case_.attributes.activation = Activation::softmax;
     } else {
       sizes_['D'] = 1;
@@ -164,7 +165,8 @@ class Generator {
     // A second input differs from the first, unless there are to be no rows at all.
     if (!case_.tensors.empty() && longest_of(lengths) > 0) {
       const Index longest = source_.one_in(12) ? 0 : 5;
-      for (Index& length : lengths) length = (wishes_.alike_sides ? length : 0) + source_.between(0, longest);
+      for (Index& length : lengths)
+        length = (request_.alike_sides ? length : 0) + source_.between(0, longest);
       lengths = fitted_lengths(support_.limits, lengths, source_);
     }
     std::vector<Index> offsets(lengths.size() + 1);
@@ -199,9 +201,9 @@ class Generator {
   }
 
   Index draw_input_width() {
-    if (wishes_.weights != nullptr) return validate(*wishes_.weights)['I'];
+    if (request_.weights != nullptr) return validate(*request_.weights)['I'];
     if (!support_.limits.input_widths.empty()) return source_.pick(support_.limits.input_widths);
-    return wishes_.widths.contains('I') ? wishes_.widths.at('I') : source_.between(1, 20);
+    return request_.widths.contains('I') ? request_.widths.at('I') : source_.between(1, 20);
   }
 
   /// A dense input weight hides the gate gradients, and fixed weights cannot be made contractive, so only
@@ -215,8 +217,8 @@ class Generator {
 
   std::string draw_presence(const TensorSpec& spec) {
     if (spec.name == layer_.stream_state) return stream_;
-    if (wishes_.weights != nullptr) {
-      if (wishes_.weights->find(spec.name) == nullptr && is_parameter(spec)) return "absent";
+    if (request_.weights != nullptr) {
+      if (request_.weights->find(spec.name) == nullptr && is_parameter(spec)) return "absent";
       if (spec.content != Content::projection && is_parameter(spec)) return "random";
       if (is_parameter(spec)) return shows_own_projection() ? "random" : "absent";
     }
@@ -254,7 +256,7 @@ class Generator {
       std::erase_if(case_.tensors,
                     [&](const auto& entry) { return layer_.tensor(entry.first).role == Role::upstream; });
     }
-    case_.wanted = wishes_.wanted;
+    case_.wanted = request_.wanted;
     if (!case_.wanted.empty() || choice == "default" || (case_.inference && !source_.one_in(2))) return;
     for (const TensorSpec& spec : layer_.tensors) {
       if (!spec.returned() || !case_.allows(spec) || (case_.inference && spec.role == Role::gradient))
@@ -273,7 +275,7 @@ class Generator {
     case_.placement = static_cast<Placement>(std::find(placements.begin(), placements.end(), placement) -
                                              placements.begin());
     case_.threads = source_.pick<int>({1, 1, 1, 1, 1, 1, 2, 2, 3, 4});
-    if (wishes_.threads > 0) case_.threads = wishes_.threads;
+    if (request_.threads > 0) case_.threads = request_.threads;
   }
 
   /// Whether the gate gradients will show, so that backward can be judged step by step.
@@ -284,7 +286,7 @@ class Generator {
   }
 
   const Layer& layer_;
-  const Wishes& wishes_;
+  const CaseRequest& request_;
   const Support support_;
   Source& source_;
   Case case_;
@@ -297,24 +299,24 @@ class Generator {
 
 }  // namespace
 
-void prefer_default_activations(const Layer& layer, Wishes& wishes) {
+void prefer_default_activations(const Layer& layer, CaseRequest& request) {
   for (const AttributeSpec& spec : layer.attributes) {
-    if (spec.name.ends_with("activation")) wishes.classes.emplace(spec.name, spec.choices[spec.fallback]);
+    if (spec.name.ends_with("activation")) request.classes.emplace(spec.name, spec.choices[spec.fallback]);
   }
 }
 
-Case generate(const Layer& layer, DType dtype, const Wishes& wishes, Source& source) {
-  return Generator(layer, dtype, wishes, source).run();
+Case generate(const Layer& layer, DType dtype, const CaseRequest& request, Source& source) {
+  return Generator(layer, dtype, request, source).run();
 }
 
-Wishes wishes_like(const Case& subject) {
-  Wishes wishes{.property = subject.property, .threads = subject.threads};
+CaseRequest request_like(const Case& subject) {
+  CaseRequest request{.property = subject.property, .threads = subject.threads};
   for (const std::string& name : classes_of(subject)) {
     const std::vector<std::string> parts = split(name, ':');
     if (parts[0] != "layout" && parts[0] != "width" && parts[0] != "data")
-      wishes.classes[parts[0]] = parts[1];
+      request.classes[parts[0]] = parts[1];
   }
-  return wishes;
+  return request;
 }
 
 }  // namespace seqparity::fuzz

@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "seqparity/core/backend.h"
-#include "seqparity/fuzz/layouts.h"
+#include "cases/backend.h"
+#include "fuzz/layouts.h"
 
 namespace seqparity::fuzz {
 
@@ -12,8 +12,8 @@ namespace seqparity::fuzz {
 inline constexpr Index kLongestRestless = 12;
 
 /// What is asked of a case. Whatever is left open is drawn.
-struct Wishes {
-  /// Family to member, from families_of(). A wish that the others rule out is dropped. A width may be any
+struct CaseRequest {
+  /// Family to member, from families_of(). A request that the others rule out is dropped. A width may be any
   /// number.
   std::map<std::string, std::string> classes;
   std::string property;
@@ -23,21 +23,21 @@ struct Wishes {
   bool contractive = false;         ///< The case will be judged end to end.
   std::vector<std::string> wanted;  ///< In place of a drawn list, unless empty.
   int threads = 0;                  ///< 0 leaves it open.
-  /// The case is drawn inside its limits, which overrule any wish. May be null.
+  /// The case is drawn inside its limits, which overrule any request. May be null.
   const Support* support = nullptr;
-  /// A case of the same layer whose parameters, widths and attributes (but for `reverse`) overrule any wish.
-  /// Half the ordinary cases have its input weight, and the others none. May be null.
+  /// A case of the same layer whose parameters, widths and attributes (but for `reverse`) overrule any
+  /// request. Half the ordinary cases have its input weight, and the others none. May be null.
   const Case* weights = nullptr;
 };
 
-/// Wishes for the default of each activation that is still open.
-void prefer_default_activations(const Layer& layer, Wishes& wishes);
+/// Requests the default of each activation that is still open.
+void prefer_default_activations(const Layer& layer, CaseRequest& request);
 
 /// A valid case.
-Case generate(const Layer& layer, DType dtype, const Wishes& wishes, Source& source);
+Case generate(const Layer& layer, DType dtype, const CaseRequest& request, Source& source);
 
-/// The wishes for more cases like this one: with its attributes, optional tensors and way of calling, but
+/// The request for more cases like this one: with its attributes, optional tensors and way of calling, but
 /// with layout, width and values left open.
-Wishes wishes_like(const Case& subject);
+CaseRequest request_like(const Case& subject);
 
 }  // namespace seqparity::fuzz

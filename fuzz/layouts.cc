@@ -1,10 +1,10 @@
-#include "seqparity/fuzz/layouts.h"
+#include "fuzz/layouts.h"
 
 #include <algorithm>
 #include <numeric>
 #include <set>
 
-#include "seqparity/core/sequence_to_batch.h"
+#include "core/sequence_to_batch.h"
 
 namespace seqparity::fuzz {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "seqparity/fuzz/random.h"
+#include "fuzz/random.h"
 
 namespace seqparity::fuzz {
 

@@ -1,26 +1,26 @@
-#include "seqparity/fuzz/plan.h"
+#include "fuzz/plan.h"
 
 #include <algorithm>
 
-#include "seqparity/core/backend.h"
-#include "seqparity/core/text.h"
-#include "seqparity/fuzz/classes.h"
-#include "seqparity/fuzz/size_sweep.h"
-#include "seqparity/fuzz/values.h"
+#include "cases/backend.h"
+#include "core/text.h"
+#include "fuzz/classes.h"
+#include "fuzz/size_sweep.h"
+#include "fuzz/values.h"
 
 namespace seqparity::fuzz {
 namespace {
 
 using Classes = std::map<std::string, std::string>;
 
-/// Completes wishes so that the case is worth running and not too costly.
-Wishes completed(const Layer& layer, DType dtype, Wishes wishes, Random& random) {
-  Classes& classes = wishes.classes;
+/// Completes a request so that the case is worth running and not too costly.
+CaseRequest completed(const Layer& layer, DType dtype, CaseRequest request, Random& random) {
+  Classes& classes = request.classes;
   const auto is = [&](const char* family, std::initializer_list<const char*> members) {
     return classes.contains(family) && contains(members, classes[family]);
   };
   const auto usual_functions = [&] {
-    if (layer.recurrent) prefer_default_activations(layer, wishes);
+    if (layer.recurrent) prefer_default_activations(layer, request);
   };
   const bool has_offsets = layer.tensors.front().integer();
 
@@ -49,22 +49,22 @@ Wishes completed(const Layer& layer, DType dtype, Wishes wishes, Random& random)
   if (classes.contains("layout") && !is("layout", {"no_sequences", "all_empty", "single_steps"}))
     usual_functions();
   if (classes.contains("state_bias")) classes.emplace("linear_before_reset", "true");
-  return wishes;
+  return request;
 }
 
-/// The wishes that make an experiment worth running.
-Wishes experiment(const Layer& layer, const std::string& property, Random& random) {
-  Wishes wishes{.property = property};
-  Classes& classes = wishes.classes;
+/// The request that makes an experiment worth running.
+CaseRequest experiment(const Layer& layer, const std::string& property, Random& random) {
+  CaseRequest request{.property = property};
+  Classes& classes = request.classes;
   if (property == "truth" || property == "finite_differences") {
-    wishes.contractive = true;
-    wishes.lengths.resize(random.between(2, 3));
-    for (Index& length : wishes.lengths) length = random.between(1, 3);
+    request.contractive = true;
+    request.lengths.resize(random.between(2, 3));
+    for (Index& length : request.lengths) length = random.between(1, 3);
     classes["width"] = text(random.between(2, 5));
     classes["wanted"] = property == "truth" ? "everything" : "default";
     classes["upstream"] = "all";
   } else if (property == "drift") {
-    wishes.lengths.assign(16, 1000);
+    request.lengths.assign(16, 1000);
     classes = {{"data", "long_memory"}, {"width", "8"},         {"upstream", "all"},  {"wanted", "default"},
                {"accumulate", "false"}, {"peephole", "absent"}, {"schedule", "batch"}};
   } else if (property == "backward_twice" || property == "gradient_subsets" ||
@@ -79,7 +79,7 @@ Wishes experiment(const Layer& layer, const std::string& property, Random& rando
     classes["layout"] = "over_16_sequences";
     classes["width"] = random.pick<std::string>({"17", "33"});
   }
-  return wishes;
+  return request;
 }
 
 std::vector<std::string> experiments(const Layer& layer, DType dtype) {
@@ -119,7 +119,7 @@ class Planner {
       for (int i = 0; i < repeats; ++i) add(experiment(layer_, property, random_));
     }
     add_classes(true);
-    for (Wishes& wishes : size_sweep(layer_, quick_, random_)) add(std::move(wishes));
+    for (CaseRequest& request : size_sweep(layer_, quick_, random_)) add(std::move(request));
     add_wide_subsets();
     if (layer_.recurrent) add(experiment(layer_, "drift", random_));
     return std::move(*this).essential();
@@ -130,9 +130,9 @@ class Planner {
     for (const AttributeSpec& spec : layer_.attributes) usual[spec.name] = spec.choices[spec.fallback];
     const auto add_with = [&](Classes classes, const std::string& presence, const Lengths& lengths) {
       classes.merge(with_optional_inputs(usual, presence));
-      Wishes wishes{.classes = classes, .lengths = lengths, .alike_sides = true};
-      for (const char symbol : layer_.width_symbols().substr(1)) wishes.widths[symbol] = 3;
-      add(wishes);
+      CaseRequest request{.classes = classes, .lengths = lengths, .alike_sides = true};
+      for (const char symbol : layer_.width_symbols().substr(1)) request.widths[symbol] = 3;
+      add(request);
     };
     add_with({}, "random", {2, 3, 1, 2});
     // Tensors that exist only in some cases.
@@ -148,9 +148,9 @@ class Planner {
   }
 
  private:
-  void add(Wishes wishes) {
-    wishes = completed(layer_, dtype_, std::move(wishes), random_);
-    plan_.push_back({&layer_, dtype_, std::move(wishes), random_.bits()});
+  void add(CaseRequest request) {
+    request = completed(layer_, dtype_, std::move(request), random_);
+    plan_.push_back({&layer_, dtype_, std::move(request), random_.bits()});
   }
 
   Classes with_optional_inputs(Classes classes, const std::string& presence) const {
@@ -179,9 +179,9 @@ class Planner {
 
     for (Classes classes : combinations) {
       classes.insert({{"upstream", "all"}, {"wanted", "everything"}, {"width", text(random_.between(3, 9))}});
-      Wishes wishes{with_optional_inputs(classes, "random")};
-      wishes.lengths = layout_named("unsorted").draw(random_);
-      add(wishes);
+      CaseRequest request{with_optional_inputs(classes, "random")};
+      request.lengths = layout_named("unsorted").draw(random_);
+      add(request);
     }
     for (std::size_t i = 0; i < (quick_ ? 16 : std::max<std::size_t>(combinations.size(), 48)); ++i)
       add({combinations[i % combinations.size()]});
@@ -196,7 +196,7 @@ class Planner {
       for (const std::string& member : members) {
         if (is_costly(family, member) != costly) continue;
         // A class that only inference has seen says nothing about backward, so the first case sees all.
-        Wishes full{{{family, member}}};
+        CaseRequest full{{{family, member}}};
         if (family != "wanted" && family != layer_.stream_state)
           full.classes.insert({{"wanted", "everything"}, {"upstream", "all"}});
         if (family == "width" && costly && layer_.recurrent) full.classes["data"] = "sparse";
@@ -214,31 +214,31 @@ class Planner {
       if (!spec.name.ends_with("activation")) continue;
       for (const std::string& function : spec.choices) {
         for (const char* kind : {"kinks", "landmarks", "sweep", "huge", "special", "shifted"}) {
-          Wishes wishes{{{spec.name, function},
-                         {"data", kind},
-                         {"upstream", "all"},
-                         {"wanted", "everything"},
-                         {"width", "17"}}};
-          wishes.lengths.assign(12, 2);
-          add(wishes);
+          CaseRequest request{{{spec.name, function},
+                               {"data", kind},
+                               {"upstream", "all"},
+                               {"wanted", "everything"},
+                               {"width", "17"}}};
+          request.lengths.assign(12, 2);
+          add(request);
         }
         // A bias turns a subnormal into an ordinary value, and a peephole hands a NaN on by itself.
         for (const char* kind : {"special", "subnormal", "masked"}) {
           if (quick_ || (layer_.recurrent && kind != std::string("special"))) continue;
-          Wishes bare{with_optional_inputs(
+          CaseRequest bare{with_optional_inputs(
               {{spec.name, function}, {"data", kind}, {"width", "17"}, {"wanted", "default"}}, "absent")};
           bare.lengths.assign(layer_.recurrent ? 24 : 12, 1);
           add(bare);
         }
         // Each function has its own unrolled loop, and a softmax its own reduction.
         const Classes all = {{spec.name, function}, {"upstream", "all"}, {"wanted", "everything"}};
-        Wishes wide{all};
+        CaseRequest wide{all};
         wide.classes["width"] = layer_.recurrent ? "65" : "1025";
         wide.lengths = {2, 1};
         add(wide);
         wide.classes["data"] = "landmarks";
         add(wide);
-        Wishes tall{all};
+        CaseRequest tall{all};
         tall.classes["width"] = "3";
         tall.lengths = {2, 1030};
         if (layer_.recurrent || !layer_.tensors.front().integer()) continue;
@@ -247,7 +247,7 @@ class Planner {
         wide.classes["width"] = "4100";
         tall.lengths = {2, 4100};
         for (const char* kind : {"ordinary", "spikes"}) {
-          Wishes& reduced = function == "softmax" ? wide : tall;
+          CaseRequest& reduced = function == "softmax" ? wide : tall;
           reduced.classes["data"] = kind;
           add(reduced);
         }
@@ -259,10 +259,10 @@ class Planner {
   void add_zeros_and_specials() {
     for (const std::string& upstream : families_of(layer_).at("upstream")) {
       for (int i = 0; i < (quick_ ? 1 : 3); ++i) {
-        Wishes wishes{with_optional_inputs(
+        CaseRequest request{with_optional_inputs(
             {{"data", "zero_rows"}, {"upstream", upstream}, {"wanted", "everything"}}, "random")};
-        wishes.lengths = {3, 5, 2, 4, 3};
-        add(wishes);
+        request.lengths = {3, 5, 2, 4, 3};
+        add(request);
       }
     }
     for (int i = 0; i < (quick_ ? 1 : 4) && layer_.attributes.empty(); ++i) {
@@ -275,12 +275,12 @@ class Planner {
   /// Blocked kernels may have a path of their own for each subset of gradients.
   void add_wide_subsets() {
     for (const char* accumulate : {"true", "false"}) {
-      Wishes wishes = experiment(layer_, "gradient_subsets", random_);
-      wishes.classes = with_optional_inputs(wishes.classes, "random");
-      wishes.classes.insert({{"accumulate", accumulate}, {"width", "128"}});
-      if (layer_.recurrent) wishes.classes["data"] = "sparse";
-      wishes.lengths = {2, 1};
-      if (!quick_) add(wishes);
+      CaseRequest request = experiment(layer_, "gradient_subsets", random_);
+      request.classes = with_optional_inputs(request.classes, "random");
+      request.classes.insert({{"accumulate", accumulate}, {"width", "128"}});
+      if (layer_.recurrent) request.classes["data"] = "sparse";
+      request.lengths = {2, 1};
+      if (!quick_) add(request);
     }
   }
 
@@ -300,7 +300,7 @@ class Planner {
 
 Case Recipe::draw() const {
   Random random(seed);
-  return generate(*layer, dtype, wishes, random);
+  return generate(*layer, dtype, request, random);
 }
 
 std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, std::uint64_t seed) {
@@ -313,30 +313,30 @@ std::vector<Recipe> gate_plan(const Layer& layer, DType dtype, std::uint64_t see
 
 Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const std::string& aim) {
   Random random(seed);
-  Wishes wishes;
+  CaseRequest request;
   if (!aim.empty()) {
     const std::vector<std::string> parts = split(aim, ':');
-    wishes.classes[parts.at(0)] = parts.at(1);
+    request.classes[parts.at(0)] = parts.at(1);
   } else if (random.one_in(16)) {
-    const std::vector<Wishes> sweep = size_sweep(layer, false, random);
-    wishes = random.pick(sweep);
+    const std::vector<CaseRequest> sweep = size_sweep(layer, false, random);
+    request = random.pick(sweep);
   } else if (random.one_in(5)) {
-    wishes = experiment(layer, random.pick(experiments(layer, dtype)), random);
+    request = experiment(layer, random.pick(experiments(layer, dtype)), random);
   } else {
     // Costly classes are few, and would take most of the time if they came up as often as the others.
     for (const char* family : {"data", "width", "layout"}) {
       const std::string& member = random.pick(families_of(layer).at(family));
       if (is_costly(family, member) && random.one_in(member.size() == 3 ? 60 : 200)) {
-        wishes.classes = {{family, member}};
+        request.classes = {{family, member}};
         break;
       }
       if (!is_costly(family, member) && random.one_in(family == std::string("data") ? 2 : 5))
-        wishes.classes[family] = member;
+        request.classes[family] = member;
     }
-    if (wishes.classes.empty() && random.one_in(8)) wishes.classes["width"] = text(random.between(18, 99));
+    if (request.classes.empty() && random.one_in(8)) request.classes["width"] = text(random.between(18, 99));
   }
-  wishes = completed(layer, dtype, std::move(wishes), random);
-  return {&layer, dtype, std::move(wishes), random.bits()};
+  request = completed(layer, dtype, std::move(request), random);
+  return {&layer, dtype, std::move(request), random.bits()};
 }
 
 }  // namespace seqparity::fuzz

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "seqparity/fuzz/generate.h"
+#include "fuzz/generate.h"
 
 namespace seqparity::fuzz {
 
@@ -10,7 +10,7 @@ namespace seqparity::fuzz {
 struct Recipe {
   const Layer* layer = nullptr;
   DType dtype = DType::float32;
-  Wishes wishes;
+  CaseRequest request;
   std::uint64_t seed = 0;
 
   Case draw() const;

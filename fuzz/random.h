@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "seqparity/core/view.h"
+#include "core/view.h"
 
 // The same seed must give the same cases on every platform. So there is no std::*_distribution here, no libm
 // beyond the correctly rounded sqrt, and never two draws in one expression.

@@ -1,10 +1,10 @@
-#include "seqparity/fuzz/shrink.h"
+#include "fuzz/shrink.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "seqparity/core/text.h"
-#include "seqparity/fuzz/cut.h"
+#include "core/text.h"
+#include "fuzz/cut.h"
 
 namespace seqparity::fuzz {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "seqparity/core/case.h"
+#include "cases/case.h"
 
 namespace seqparity::fuzz {
 

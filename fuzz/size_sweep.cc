@@ -1,4 +1,4 @@
-#include "seqparity/fuzz/size_sweep.h"
+#include "fuzz/size_sweep.h"
 
 #include <algorithm>
 #include <numeric>
@@ -7,20 +7,21 @@ namespace seqparity::fuzz {
 namespace {
 
 /// Gives out each of its cards once before it repeats any.
-class Deck {
+class ShuffledCycle {
  public:
-  explicit Deck(std::vector<std::string> cards) : cards_(std::move(cards)), next_(cards_.size()) {}
+  explicit ShuffledCycle(std::vector<std::string> values)
+      : values_(std::move(values)), next_(values_.size()) {}
 
-  const std::string& deal(Random& random) {
-    if (next_ == cards_.size()) {
-      random.shuffle(cards_);
+  const std::string& next(Random& random) {
+    if (next_ == values_.size()) {
+      random.shuffle(values_);
       next_ = 0;
     }
-    return cards_[next_++];
+    return values_[next_++];
   }
 
  private:
-  std::vector<std::string> cards_;
+  std::vector<std::string> values_;
   std::size_t next_;
 };
 
@@ -35,7 +36,7 @@ class Sweep {
  public:
   Sweep(const Layer& layer, bool quick, Random& random) : layer_(layer), quick_(quick), random_(random) {}
 
-  std::vector<Wishes> run() && {
+  std::vector<CaseRequest> run() && {
     add_tile_remainders();
     add_multiples();
     if (layer_.recurrent) {
@@ -73,18 +74,18 @@ class Sweep {
     return lengths;
   }
 
-  Wishes sized(Lengths lengths, Index width, Index second_width = 0) const {
-    Wishes wishes{.lengths = std::move(lengths)};
+  CaseRequest sized(Lengths lengths, Index width, Index second_width = 0) const {
+    CaseRequest request{.lengths = std::move(lengths)};
     const std::string symbols = layer_.width_symbols();
-    wishes.widths[symbols.front()] = width;
-    if (second_width > 0) wishes.widths[layer_.recurrent ? 'I' : symbols.back()] = second_width;
-    return wishes;
+    request.widths[symbols.front()] = width;
+    if (second_width > 0) request.widths[layer_.recurrent ? 'I' : symbols.back()] = second_width;
+    return request;
   }
 
   void add_tile_remainders() {
     constexpr Index kRowTile = 8;
     constexpr Index kColumnTile = 16;
-    std::vector<Wishes> grid;
+    std::vector<CaseRequest> grid;
     for (Index width = 1; width <= 2 * kColumnTile; ++width) {
       // One recurrent case has every number of rows.
       if (layer_.recurrent) grid.push_back(sized(staircase(width % 4 == 0 ? 2 * kRowTile : kRowTile), width));
@@ -99,14 +100,14 @@ class Sweep {
   }
 
   void add_multiples() {
-    std::vector<Wishes> wide;
+    std::vector<CaseRequest> wide;
     for (const Index width : {36, 40, 56, 60, 72, 80, 96, 112, 120, 144, 160, 192}) {
       wide.push_back(sized(with_rows(7), width));
       if (layer_.width_symbols().size() > 1) wide.push_back(sized(with_rows(7), 5, width));
     }
     add(wide, Cost::much);
 
-    std::vector<Wishes> tall;
+    std::vector<CaseRequest> tall;
     for (Index rows = 32; rows <= 1024; rows *= 2) {
       const Index width = random_.between(2, 4);
       for (const Index beyond : {-1, 0, 1}) tall.push_back(sized(with_rows(rows + beyond), width));
@@ -116,7 +117,7 @@ class Sweep {
     }
     add(tall, Cost::much);
 
-    std::vector<Wishes> dense;
+    std::vector<CaseRequest> dense;
     for (const Index count : {12, 16, 17, 24, 32, 33, 48, 64}) {
       for (int i = 0; i < 2; ++i) {
         const Index length = random_.between(2, 3);
@@ -127,7 +128,7 @@ class Sweep {
   }
 
   void add_recurrent_thresholds() {
-    std::vector<Wishes> projected;
+    std::vector<CaseRequest> projected;
     for (const Index inputs : {31, 32, 33, 63, 64, 65, 100, 128, 130, 257, 300, 513, 1025}) {
       const Index rows = random_.between(3, 12);
       const Index width = random_.between(2, 9);
@@ -140,9 +141,9 @@ class Sweep {
     add_each(3, [&](int i) { return sized({130 + i, 2}, 64 + i); });
     const std::vector<std::string>& functions = layer_.find_attribute("activation")->choices;
     add_each(static_cast<int>(functions.size()), [&](int i) {
-      Wishes wishes = sized({70 + i, 3, 130}, 3 + i);
-      wishes.classes["activation"] = functions[i];
-      return wishes;
+      CaseRequest request = sized({70 + i, 3, 130}, 3 + i);
+      request.classes["activation"] = functions[i];
+      return request;
     });
     add({sized(staircase(130), 2)}, Cost::much);
     add({sized({2050, 2}, 2), sized({3, 2100}, 1)}, Cost::much);
@@ -150,7 +151,7 @@ class Sweep {
     add({sized({2, 32800}, 1)}, Cost::most);
     add({sized({2}, 1025)}, Cost::most);
     if (layer_.stream_state.empty()) return;
-    Wishes stream = sized(some(100, 41, 44), 2);
+    CaseRequest stream = sized(some(100, 41, 44), 2);
     stream.classes[layer_.stream_state] = "random";
     add({stream}, Cost::most);
   }
@@ -161,10 +162,10 @@ class Sweep {
       add({sized(with_rows(2001), 33)}, Cost::much);
       return add({sized(with_rows(65540), 1)}, Cost::most);
     }
-    Wishes large = sized({1, 2001}, 33);
+    CaseRequest large = sized({1, 2001}, 33);
     large.alike_sides = true;
     add({large}, Cost::much);
-    std::vector<Wishes> both;
+    std::vector<CaseRequest> both;
     for (const Index rows : {8, 9, 17, 33, 70, 130, 260, 1030}) {
       both.push_back(sized({rows, 1, rows + 3}, random_.between(1, 5)));
       both.back().alike_sides = true;
@@ -182,24 +183,24 @@ class Sweep {
 
   template <class Make>
   void add_each(int count, const Make& make) {
-    std::vector<Wishes> region;
+    std::vector<CaseRequest> region;
     region.reserve(count);
     for (int i = 0; i < count; ++i) region.push_back(make(i));
     add(region, Cost::much);
   }
 
-  std::map<std::string, Deck> decks_for(Cost cost, bool long_run) const {
-    std::map<std::string, Deck> decks;
-    const auto put = [&](const std::string& family, std::vector<std::string> cards) {
-      decks.emplace(family, Deck(std::move(cards)));
+  std::map<std::string, ShuffledCycle> cycles_for(Cost cost, bool long_run) const {
+    std::map<std::string, ShuffledCycle> cycles;
+    const auto put = [&](const std::string& family, std::vector<std::string> values) {
+      cycles.emplace(family, ShuffledCycle(std::move(values)));
     };
     for (const AttributeSpec& spec : layer_.attributes) {
-      std::vector<std::string> cards = spec.choices;
+      std::vector<std::string> values = spec.choices;
       // It would change the width to 1.
-      std::erase(cards, "sequence_softmax");
+      std::erase(values, "sequence_softmax");
       // Unbounded gates explode over many steps.
-      if (long_run && spec.name == "gate_activation") cards = {"sigmoid"};
-      put(spec.name, cards);
+      if (long_run && spec.name == "gate_activation") values = {"sigmoid"};
+      put(spec.name, values);
     }
     for (const TensorSpec& spec : layer_.tensors) {
       if (spec.role != Role::input || !spec.optional) continue;
@@ -213,44 +214,44 @@ class Sweep {
                       : std::vector<std::string>{cost == Cost::most ? "inference" : "default"});
     put("upstream", {"all"});
     put("accumulate", {"false", "true"});
-    return decks;
+    return cycles;
   }
 
-  void add(std::vector<Wishes> region, Cost cost) {
+  void add(std::vector<CaseRequest> region, Cost cost) {
     if (quick_ && cost == Cost::most) return;
     random_.shuffle(region);
     if (quick_) region.resize(1);
     const bool long_run =
-        layer_.recurrent && std::any_of(region.begin(), region.end(), [](const Wishes& wishes) {
-          return *std::max_element(wishes.lengths.begin(), wishes.lengths.end()) > kLongestRestless;
+        layer_.recurrent && std::any_of(region.begin(), region.end(), [](const CaseRequest& request) {
+          return *std::max_element(request.lengths.begin(), request.lengths.end()) > kLongestRestless;
         });
-    std::map<std::string, Deck> decks = decks_for(cost, long_run);
-    Deck threads({"1", "2", "3", "4", "8", "16"});
+    std::map<std::string, ShuffledCycle> cycles = cycles_for(cost, long_run);
+    ShuffledCycle threads({"1", "2", "3", "4", "8", "16"});
     // Fast paths are mostly for the default functions.
-    Deck functions({"default", "default", "any"});
-    for (Wishes& wishes : region) {
-      if (functions.deal(random_) == "default" || cost == Cost::most)
-        prefer_default_activations(layer_, wishes);
-      for (auto& [family, deck] : decks) wishes.classes.emplace(family, deck.deal(random_));
-      wishes.threads =
-          cost == Cost::little ? std::stoi(threads.deal(random_)) : random_.pick<int>({2, 3, 4, 8});
-      wishes.contractive = long_run;
+    ShuffledCycle functions({"default", "default", "any"});
+    for (CaseRequest& request : region) {
+      if (functions.next(random_) == "default" || cost == Cost::most)
+        prefer_default_activations(layer_, request);
+      for (auto& [family, cycle] : cycles) request.classes.emplace(family, cycle.next(random_));
+      request.threads =
+          cost == Cost::little ? std::stoi(threads.next(random_)) : random_.pick<int>({2, 3, 4, 8});
+      request.contractive = long_run;
       // Sparse weights keep wide bounds tight. A further call needs no judging if it gives the same bits.
-      if (layer_.recurrent && cost != Cost::little) wishes.classes["data"] = "sparse";
-      if (cost != Cost::most) wishes.property = name_of(Claim::inference);
-      all_.push_back(std::move(wishes));
+      if (layer_.recurrent && cost != Cost::little) request.classes["data"] = "sparse";
+      if (cost != Cost::most) request.property = name_of(Claim::inference);
+      all_.push_back(std::move(request));
     }
   }
 
   const Layer& layer_;
   bool quick_;
   Random& random_;
-  std::vector<Wishes> all_;
+  std::vector<CaseRequest> all_;
 };
 
 }  // namespace
 
-std::vector<Wishes> size_sweep(const Layer& layer, bool quick, Random& random) {
+std::vector<CaseRequest> size_sweep(const Layer& layer, bool quick, Random& random) {
   return Sweep(layer, quick, random).run();
 }
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "seqparity/fuzz/generate.h"
+#include "fuzz/generate.h"
 
 namespace seqparity::fuzz {
 
@@ -10,6 +10,6 @@ namespace seqparity::fuzz {
 /// and past thresholds on one size or on two together. These cases visit each such region several times, with
 /// the options dealt out so that every value of one meets the region. `quick` leaves one case of each, and
 /// none of the dearest.
-std::vector<Wishes> size_sweep(const Layer& layer, bool quick, Random& random);
+std::vector<CaseRequest> size_sweep(const Layer& layer, bool quick, Random& random);
 
 }  // namespace seqparity::fuzz

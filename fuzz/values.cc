@@ -1,4 +1,4 @@
-#include "seqparity/fuzz/values.h"
+#include "fuzz/values.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity::fuzz {
 namespace {

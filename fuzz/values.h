@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "seqparity/core/case.h"
-#include "seqparity/fuzz/random.h"
+#include "cases/case.h"
+#include "fuzz/random.h"
 
 namespace seqparity::fuzz {
 

@@ -1,9 +1,9 @@
-#include "seqparity/fuzz/within_limits.h"
+#include "fuzz/within_limits.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity::fuzz {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/core/limits.h"
-#include "seqparity/fuzz/layouts.h"
+#include "cases/limits.h"
+#include "fuzz/layouts.h"
 
 // Brings what a generator drew inside a kernel's limits. What is inside already stays, and draws nothing.
 

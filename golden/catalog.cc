@@ -1,8 +1,8 @@
-#include "seqparity/golden/catalog.h"
+#include "golden/catalog.h"
 
 #include <random>
 
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity::golden {
 namespace {

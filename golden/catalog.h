@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "seqparity/core/case.h"
+#include "cases/case.h"
 
 namespace seqparity::golden {
 

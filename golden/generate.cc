@@ -1,13 +1,13 @@
-#include "seqparity/golden/generate.h"
+#include "golden/generate.h"
 
 #include <cmath>
 
-#include "seqparity/core/error.h"
-#include "seqparity/formats/files.h"
-#include "seqparity/golden/catalog.h"
-#include "seqparity/golden/manifest.h"
-#include "seqparity/oracle/judge.h"
-#include "seqparity/oracle/truth.h"
+#include "core/error.h"
+#include "formats/files.h"
+#include "golden/catalog.h"
+#include "golden/manifest.h"
+#include "oracle/judge.h"
+#include "oracle/truth.h"
 
 namespace seqparity::golden {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "seqparity/core/view.h"
+#include "core/view.h"
 
 namespace seqparity::golden {
 

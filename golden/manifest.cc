@@ -1,12 +1,12 @@
-#include "seqparity/golden/manifest.h"
+#include "golden/manifest.h"
 
 #include <openssl/sha.h>
 
 #include <array>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/file_io.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/file_io.h"
 
 namespace seqparity::golden {
 namespace {

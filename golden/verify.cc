@@ -1,11 +1,11 @@
-#include "seqparity/golden/verify.h"
+#include "golden/verify.h"
 
 #include <algorithm>
 #include <set>
 
-#include "seqparity/core/naming.h"
-#include "seqparity/golden/manifest.h"
-#include "seqparity/oracle/judge.h"
+#include "core/naming.h"
+#include "golden/manifest.h"
+#include "oracle/judge.h"
 
 namespace seqparity::golden {
 namespace {

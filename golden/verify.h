@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <vector>
 
-#include "seqparity/core/finding.h"
-#include "seqparity/formats/files.h"
-#include "seqparity/oracle/contract.h"
+#include "cases/finding.h"
+#include "formats/files.h"
+#include "oracle/contract.h"
 
 namespace seqparity::golden {
 

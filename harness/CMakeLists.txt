@@ -1,11 +1,16 @@
 seqparity_library(harness
   SOURCES
-    backends.cc batch.cc campaign.cc causes.cc channel.cc examine.cc examiner.cc float_environment.cc gate.cc guarded_buffer.cc
-    guarded_run.cc investigation.cc rows.cc second_offers.cc selftest.cc settings.cc single_case.cc trial.cc verdicts.cc worker.cc
-    call_experiments.cc large_experiment.cc oracle_experiments.cc sequence_experiments.cc
-    child_process.cc interrupts.cc supervisor.cc
-    declaration.cc foreign.cc foreign_call.cc plugin.cc plugin_cuda.cc plugin_description.cc
-  USES seqparity::formats seqparity::fuzz seqparity::golden seqparity::oracle seqparity::reports
+    adapters/adapted_call.cc adapters/backends.cc adapters/declaration.cc adapters/kernel_adapter.cc
+    adapters/plugin.cc adapters/plugin_cuda.cc adapters/plugin_description.cc
+    commands/batch.cc commands/campaign.cc commands/gate.cc commands/rows.cc commands/second_offers.cc
+    commands/settings.cc commands/single_case.cc
+    guard/float_environment.cc guard/guarded_buffer.cc guard/guarded_run.cc
+    properties/call_experiments.cc properties/checked_case.cc properties/large_experiment.cc
+    properties/oracle_experiments.cc properties/sequence_experiments.cc properties/verdicts.cc
+    triage/causes.cc triage/triage.cc
+    worker/case_runner.cc worker/channel.cc worker/child_process.cc worker/interrupts.cc worker/supervisor.cc
+    worker/task.cc worker/worker.cc
+  USES seqparity::diagnosis seqparity::formats seqparity::golden seqparity::reports
   PRIVATE_USES
-    seqparity::cpu seqparity::gpu_backends seqparity::openblas seqparity::reference seqparity::specimens Threads::Threads
-    seqparity::plugin ${CMAKE_DL_LIBS})
+    seqparity::cpu seqparity::gpu_backends seqparity::openblas seqparity::reference seqparity::selftest_kernels
+    seqparity::plugin Threads::Threads ${CMAKE_DL_LIBS})

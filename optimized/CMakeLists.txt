@@ -1,3 +1,2 @@
-add_subdirectory(common)
 add_subdirectory(cpu)
 add_subdirectory(gpu)

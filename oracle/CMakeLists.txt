@@ -2,7 +2,6 @@ seqparity_library(oracle
   SOURCES
     activation.cc contract.cc derivation.cc end_to_end.cc finer_truth.cc judge.cc product.cc projection.cc
     recurrence.cc resolution.cc rules.cc truth.cc
-    diagnosis.cc try_conventions.cc try_gradients.cc try_patterns.cc try_precision.cc try_routing.cc
     gru.cc lstm.cc lstm_step.cc outer_product.cc seq_concat.cc
   USES seqparity::core
   PRIVATE_USES seqparity::reference Boost::headers PkgConfig::openblas)

@@ -1,4 +1,4 @@
-#include "seqparity/oracle/activation.h"
+#include "oracle/activation.h"
 
 namespace seqparity::oracle {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "seqparity/oracle/rules.h"
+#include "oracle/rules.h"
 
 // The activations of seq_concat. exp, log and log1p may be off by 16 roundoffs relative, log by as many
 // absolute, and division and sqrt by 2.

@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "seqparity/core/tensor.h"
+#include "cases/tensor.h"
 
 namespace seqparity::oracle {
 

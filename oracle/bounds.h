@@ -3,9 +3,9 @@
 #include <map>
 #include <string>
 
-#include "seqparity/core/case.h"
-#include "seqparity/oracle/ball.h"
-#include "seqparity/oracle/contract.h"
+#include "cases/case.h"
+#include "oracle/ball.h"
+#include "oracle/contract.h"
 
 namespace seqparity::oracle {
 

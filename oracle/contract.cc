@@ -1,10 +1,10 @@
-#include "seqparity/oracle/contract.h"
+#include "oracle/contract.h"
 
 #include <charconv>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/oracle/resolution.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "oracle/resolution.h"
 
 namespace seqparity {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "seqparity/core/case.h"
+#include "cases/case.h"
 
 namespace seqparity {
 

@@ -1,4 +1,4 @@
-#include "seqparity/oracle/derivation.h"
+#include "oracle/derivation.h"
 
 #include <cblas.h>
 

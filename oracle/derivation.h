@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/oracle/bounds.h"
-#include "seqparity/oracle/rules.h"
+#include "oracle/bounds.h"
+#include "oracle/rules.h"
 
 namespace seqparity::oracle {
 

@@ -1,7 +1,7 @@
-#include "seqparity/oracle/end_to_end.h"
+#include "oracle/end_to_end.h"
 
-#include "seqparity/oracle/evaluation.h"
-#include "seqparity/reference/backend.h"
+#include "oracle/evaluation.h"
+#include "reference/backend.h"
 
 namespace seqparity {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/core/case.h"
-#include "seqparity/core/finding.h"
+#include "cases/case.h"
+#include "cases/finding.h"
 
 // Distances from a run of the whole layer in hardware floating point. They inform; only the bound decides.
 

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
-#include "seqparity/core/binding.h"
-#include "seqparity/reference/table.h"
+#include "cases/binding.h"
+#include "reference/table.h"
 
 namespace seqparity::oracle {
 

@@ -1,8 +1,8 @@
 // In a file of its own because each precision takes long to compile.
 
-#include "seqparity/oracle/digits.h"
-#include "seqparity/oracle/evaluation.h"
-#include "seqparity/oracle/truth.h"
+#include "oracle/digits.h"
+#include "oracle/evaluation.h"
+#include "oracle/truth.h"
 
 namespace seqparity {
 

@@ -1,4 +1,4 @@
-#include "seqparity/oracle/projection.h"
+#include "oracle/projection.h"
 
 namespace seqparity::oracle {
 namespace {

@@ -1,9 +1,9 @@
-#include "seqparity/oracle/judge.h"
+#include "oracle/judge.h"
 
 #include <set>
 
-#include "seqparity/core/text.h"
-#include "seqparity/oracle/resolution.h"
+#include "core/text.h"
+#include "oracle/resolution.h"
 
 namespace seqparity {
 namespace {

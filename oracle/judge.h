@@ -1,8 +1,8 @@
 #pragma once
 
-#include "seqparity/core/case.h"
-#include "seqparity/core/finding.h"
-#include "seqparity/oracle/bounds.h"
+#include "cases/case.h"
+#include "cases/finding.h"
+#include "oracle/bounds.h"
 
 namespace seqparity {
 

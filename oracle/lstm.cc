@@ -1,5 +1,5 @@
-#include "seqparity/oracle/lstm_cell.h"
-#include "seqparity/oracle/projection.h"
+#include "oracle/lstm_cell.h"
+#include "oracle/projection.h"
 
 namespace seqparity::oracle {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/oracle/recurrence.h"
+#include "oracle/recurrence.h"
 
 namespace seqparity::oracle {
 

@@ -1,4 +1,4 @@
-#include "seqparity/oracle/lstm_cell.h"
+#include "oracle/lstm_cell.h"
 
 namespace seqparity::oracle {
 

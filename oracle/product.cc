@@ -1,10 +1,10 @@
-#include "seqparity/oracle/product.h"
+#include "oracle/product.h"
 
 #include <cblas.h>
 
 #include <climits>
 
-#include "seqparity/core/error.h"
+#include "core/error.h"
 
 namespace seqparity::oracle {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "seqparity/oracle/rules.h"
+#include "oracle/rules.h"
 
 // Matrix products of balls, as a few BLAS products in double.
 

@@ -1,4 +1,4 @@
-#include "seqparity/oracle/recurrence.h"
+#include "oracle/recurrence.h"
 
 namespace seqparity::oracle {
 

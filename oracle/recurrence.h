@@ -3,9 +3,9 @@
 #include <map>
 #include <optional>
 
-#include "seqparity/core/sequence_to_batch.h"
-#include "seqparity/oracle/derivation.h"
-#include "seqparity/oracle/product.h"
+#include "core/sequence_to_batch.h"
+#include "oracle/derivation.h"
+#include "oracle/product.h"
 
 // What the bounds of gru and lstm share. Both walk the batch step by step, over the live sequences by rank.
 

@@ -1,4 +1,4 @@
-#include "seqparity/oracle/resolution.h"
+#include "oracle/resolution.h"
 
 #include <bit>
 #include <cstdint>

@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "seqparity/oracle/ball.h"
+#include "oracle/ball.h"
 
 namespace seqparity::oracle {
 

@@ -1,4 +1,4 @@
-#include "seqparity/oracle/rules.h"
+#include "oracle/rules.h"
 
 namespace seqparity::oracle {
 namespace {

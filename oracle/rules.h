@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "seqparity/oracle/ball.h"
-#include "seqparity/oracle/contract.h"
+#include "oracle/ball.h"
+#include "oracle/contract.h"
 
 // What a contract allows each kind of operation to lose. The counts are derived by hand; docs/verdicts.md
 // gives the reasoning.

@@ -1,5 +1,5 @@
-#include "seqparity/oracle/activation.h"
-#include "seqparity/oracle/recurrence.h"
+#include "oracle/activation.h"
+#include "oracle/recurrence.h"
 
 namespace seqparity::oracle {
 namespace {

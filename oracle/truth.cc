@@ -1,8 +1,8 @@
-#include "seqparity/oracle/truth.h"
+#include "oracle/truth.h"
 
-#include "seqparity/oracle/digits.h"
-#include "seqparity/oracle/evaluation.h"
-#include "seqparity/oracle/judge.h"
+#include "oracle/digits.h"
+#include "oracle/evaluation.h"
+#include "oracle/judge.h"
 
 namespace seqparity {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "seqparity/core/case.h"
+#include "cases/case.h"
 
 // The reference loops at 50 digits. A multiply-add takes about 100 ns and an exp 10 us, so keep cases small.
 

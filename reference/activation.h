@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "seqparity/core/activation.h"
+#include "core/activation.h"
 
 namespace seqparity::reference {
 

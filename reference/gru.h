@@ -1,11 +1,11 @@
 #pragma once
 
-#include "seqparity/core/gru.h"
-#include "seqparity/core/options.h"
-#include "seqparity/core/saved_access.h"
-#include "seqparity/core/sequence_to_batch.h"
-#include "seqparity/reference/activation.h"
-#include "seqparity/reference/rows.h"
+#include "core/gru.h"
+#include "core/options.h"
+#include "core/saved_access.h"
+#include "core/sequence_to_batch.h"
+#include "reference/activation.h"
+#include "reference/rows.h"
 
 namespace seqparity::reference {
 

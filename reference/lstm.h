@@ -1,8 +1,8 @@
 #pragma once
 
-#include "seqparity/core/lstm.h"
-#include "seqparity/core/saved_access.h"
-#include "seqparity/reference/lstm_step.h"
+#include "core/lstm.h"
+#include "core/saved_access.h"
+#include "reference/lstm_step.h"
 
 namespace seqparity::reference {
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "seqparity/core/lstm_step.h"
-#include "seqparity/core/options.h"
-#include "seqparity/core/saved.h"
-#include "seqparity/reference/activation.h"
-#include "seqparity/reference/rows.h"
+#include "core/lstm_step.h"
+#include "core/options.h"
+#include "core/saved.h"
+#include "reference/activation.h"
+#include "reference/rows.h"
 
 namespace seqparity::reference {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "seqparity/core/options.h"
-#include "seqparity/core/outer_product.h"
-#include "seqparity/core/saved.h"
-#include "seqparity/reference/rows.h"
+#include "core/options.h"
+#include "core/outer_product.h"
+#include "core/saved.h"
+#include "reference/rows.h"
 
 namespace seqparity::reference {
 

@@ -1,7 +1,7 @@
-#include "seqparity/reference/reference.h"
+#include "reference/reference.h"
 
-#include "seqparity/reference/backend.h"
-#include "seqparity/reference/table.h"
+#include "reference/backend.h"
+#include "reference/table.h"
 
 namespace seqparity::reference {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "seqparity/core/view.h"
+#include "core/view.h"
 
 // The few operations on rows that the layers are written in. Absent tensors read as zeros and ignore writes.
 

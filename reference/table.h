@@ -1,11 +1,11 @@
 #pragma once
 
-#include "seqparity/core/kernels.h"
-#include "seqparity/reference/gru.h"
-#include "seqparity/reference/lstm.h"
-#include "seqparity/reference/lstm_step.h"
-#include "seqparity/reference/outer_product.h"
-#include "seqparity/reference/seq_concat.h"
+#include "core/kernels.h"
+#include "reference/gru.h"
+#include "reference/lstm.h"
+#include "reference/lstm_step.h"
+#include "reference/outer_product.h"
+#include "reference/seq_concat.h"
 
 namespace seqparity::reference {
 

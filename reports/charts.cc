@@ -1,12 +1,12 @@
-#include "seqparity/reports/charts.h"
+#include "reports/charts.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "seqparity/core/text.h"
-#include "seqparity/reports/escape.h"
-#include "seqparity/reports/summary.h"
+#include "core/text.h"
+#include "reports/escape.h"
+#include "reports/summary.h"
 
 namespace seqparity {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/reports/report.h"
+#include "reports/report.h"
 
 // Inline SVG for the HTML page. The colours come from its style sheet.
 

@@ -1,9 +1,9 @@
-#include "seqparity/reports/escape.h"
+#include "reports/escape.h"
 
 #include <algorithm>
 #include <array>
 
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity {
 namespace {

@@ -1,4 +1,4 @@
-#include "seqparity/reports/essential_classes.h"
+#include "reports/essential_classes.h"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "seqparity/core/limits.h"
+#include "cases/limits.h"
 
 // The classes of cases that give a layer its meaning. A kernel that has not passed in each was not checked.
 

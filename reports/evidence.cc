@@ -1,11 +1,11 @@
-#include "seqparity/reports/evidence.h"
+#include "reports/evidence.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "seqparity/reports/essential_classes.h"
-#include "seqparity/reports/features.h"
-#include "seqparity/reports/summary.h"
+#include "reports/essential_classes.h"
+#include "reports/features.h"
+#include "reports/summary.h"
 
 namespace seqparity {
 namespace {

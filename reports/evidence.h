@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/reports/report.h"
+#include "reports/report.h"
 
 // The rule of evidence: what a row needs, besides having no failure, before it may conform. It holds for each
 // layer, type and direction apart. docs/verdicts.md states it for users. The functions that require

@@ -1,8 +1,8 @@
-#include "seqparity/reports/features.h"
+#include "reports/features.h"
 
 #include <functional>
 
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity {
 namespace {

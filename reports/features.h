@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "seqparity/core/limits.h"
+#include "cases/limits.h"
 
 // What a case can ask of a kernel beyond the essential classes: each value of an attribute, each optional
 // input, and uneven shapes. A kernel may decline a feature, and a short run may not draw it, so a report

@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include "seqparity/reports/status.h"
+#include "reports/status.h"
 
 // The one list of each struct's fields, for JSON and for the worker's pipe, in both directions: each_field()
 // calls visit(name, field). The names are those of report.schema.json.

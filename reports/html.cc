@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "core/text.h"
 #include "report_css.h"
-#include "seqparity/core/text.h"
-#include "seqparity/reports/charts.h"
-#include "seqparity/reports/escape.h"
-#include "seqparity/reports/summary.h"
-#include "seqparity/reports/writers.h"
+#include "reports/charts.h"
+#include "reports/escape.h"
+#include "reports/summary.h"
+#include "reports/writers.h"
 
 namespace seqparity {
 namespace {
@@ -89,30 +89,30 @@ std::string matrix(const Report& report) {
 }
 
 std::string findings(const Report& report) {
-  std::string cards;
+  std::string values;
   for (const ListedFinding& finding : listed_findings(report)) {
     const Finding& example = finding.group->example;
     const std::string title = element("h3", {}, badge(name_of(finding.standing)) + xml_text(finding.title));
     const std::string chart = heat_chart(example.heat_map);
     const std::string figure =
         element("figure", {}, words("figcaption", "Error over bound in " + example.tensor) + chart);
-    cards += box("card finding",
-                 element("div", {}, title + definitions(finding.lines)) + (chart.empty() ? "" : figure));
+    values += box("card finding",
+                  element("div", {}, title + definitions(finding.lines)) + (chart.empty() ? "" : figure));
   }
-  return cards;
+  return values;
 }
 
 std::string step_charts(const Report& report) {
-  std::string cards;
+  std::string values;
   for (const BackendReport& backend : report.backends) {
     std::string figures;
     for (const Row& row : backend.rows) {
       const std::string chart = step_chart(row);
       if (!chart.empty()) figures += element("figure", {}, words("figcaption", title_of(row)) + chart) + "\n";
     }
-    if (!figures.empty()) cards += box("card", words("h3", backend.name) + box("charts", figures));
+    if (!figures.empty()) values += box("card", words("h3", backend.name) + box("charts", figures));
   }
-  return cards;
+  return values;
 }
 
 Table tensors_table(const BackendReport& backend) {
@@ -162,7 +162,7 @@ Table classes_table(const Row& total) {
 }
 
 std::string details(const Report& report) {
-  std::string cards;
+  std::string values;
   for (const BackendReport& backend : report.backends) {
     const Row total = total_of(backend);
     std::string inside = words("summary", backend.name) + definitions(facts_about(backend));
@@ -175,9 +175,9 @@ std::string details(const Report& report) {
     add("Tensors", tensors_table(backend));
     XmlAttributes attributes = {{"class", "card"}};
     if (backend.rows.empty()) attributes.emplace_back("open", "");
-    cards += element("details", attributes, inside) + "\n";
+    values += element("details", attributes, inside) + "\n";
   }
-  return cards;
+  return values;
 }
 
 std::string selftest(const Report& report) {

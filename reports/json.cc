@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "seqparity/core/naming.h"
-#include "seqparity/reports/fields.h"
-#include "seqparity/reports/writers.h"
+#include "core/naming.h"
+#include "reports/fields.h"
+#include "reports/writers.h"
 
 namespace seqparity {
 namespace {

@@ -1,7 +1,7 @@
-#include "seqparity/core/text.h"
-#include "seqparity/reports/escape.h"
-#include "seqparity/reports/summary.h"
-#include "seqparity/reports/writers.h"
+#include "core/text.h"
+#include "reports/escape.h"
+#include "reports/summary.h"
+#include "reports/writers.h"
 
 namespace seqparity {
 namespace {

@@ -1,4 +1,4 @@
-#include "seqparity/reports/machine.h"
+#include "reports/machine.h"
 
 #include <sys/utsname.h>
 
@@ -10,7 +10,7 @@
 #include <cpuid.h>
 #endif
 
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "seqparity/core/view.h"
+#include "core/view.h"
 
 namespace seqparity {
 

@@ -1,11 +1,11 @@
-#include "seqparity/reports/merge.h"
+#include "reports/merge.h"
 
 #include <algorithm>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/reports/evidence.h"
-#include "seqparity/reports/summary.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "reports/evidence.h"
+#include "reports/summary.h"
 
 namespace seqparity {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/reports/report.h"
+#include "reports/report.h"
 
 namespace seqparity {
 

@@ -1,7 +1,7 @@
-#include "seqparity/reports/outcome_bytes.h"
+#include "reports/outcome_bytes.h"
 
-#include "seqparity/core/error.h"
-#include "seqparity/reports/fields.h"
+#include "core/error.h"
+#include "reports/fields.h"
 
 namespace seqparity {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "seqparity/core/finding.h"
+#include "cases/finding.h"
 
 namespace seqparity {
 

@@ -1,12 +1,12 @@
-#include "seqparity/reports/report.h"
+#include "reports/report.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 
-#include "seqparity/core/text.h"
-#include "seqparity/reports/evidence.h"
+#include "core/text.h"
+#include "reports/evidence.h"
 
 namespace seqparity {
 namespace {

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "seqparity/core/backend.h"
-#include "seqparity/core/finding.h"
-#include "seqparity/core/text.h"
-#include "seqparity/reports/machine.h"
-#include "seqparity/reports/waivers.h"
+#include "cases/backend.h"
+#include "cases/finding.h"
+#include "core/text.h"
+#include "reports/machine.h"
+#include "reports/waivers.h"
 
 // What a run found. Its size does not grow with the number of cases. status.h says what it comes to.
 

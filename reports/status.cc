@@ -1,11 +1,11 @@
-#include "seqparity/reports/status.h"
+#include "reports/status.h"
 
 #include <algorithm>
 #include <array>
 
-#include "seqparity/core/text.h"
-#include "seqparity/reports/evidence.h"
-#include "seqparity/reports/summary.h"
+#include "core/text.h"
+#include "reports/evidence.h"
+#include "reports/summary.h"
 
 namespace seqparity {
 namespace {

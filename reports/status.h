@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/reports/report.h"
+#include "reports/report.h"
 
 // What a report comes to. Every writer and the exit code take it from here.
 

@@ -1,4 +1,4 @@
-#include "seqparity/reports/summary.h"
+#include "reports/summary.h"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <cmath>
 #include <tuple>
 
-#include "seqparity/core/text.h"
-#include "seqparity/reports/evidence.h"
+#include "core/text.h"
+#include "reports/evidence.h"
 
 namespace seqparity {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/reports/status.h"
+#include "reports/status.h"
 
 // The words and tables that the writers share. All of it is plain text, which each writer escapes.
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "seqparity/core/text.h"
-#include "seqparity/reports/escape.h"
-#include "seqparity/reports/summary.h"
-#include "seqparity/reports/writers.h"
+#include "core/text.h"
+#include "reports/escape.h"
+#include "reports/summary.h"
+#include "reports/writers.h"
 
 namespace seqparity {
 namespace {

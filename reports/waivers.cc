@@ -1,7 +1,7 @@
-#include "seqparity/reports/waivers.h"
+#include "reports/waivers.h"
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace seqparity {
 

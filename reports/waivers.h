@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "seqparity/core/finding.h"
-#include "seqparity/core/layer.h"
+#include "cases/finding.h"
+#include "layers/layer.h"
 
 namespace seqparity {
 

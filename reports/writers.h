@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "seqparity/reports/report.h"
+#include "reports/report.h"
 
 // A report as text. In each form, names and messages from users stay text, and the result is valid UTF-8.
 

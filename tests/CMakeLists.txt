@@ -9,7 +9,6 @@ function(seqparity_test name)
   # Optimising test bodies costs more time than it saves. One unit a program parses GoogleTest once.
   target_compile_options(test_${name} PRIVATE -O0)
   set_target_properties(test_${name} PROPERTIES UNITY_BUILD ${SEQPARITY_UNITY_TESTS} UNITY_BUILD_BATCH_SIZE 0)
-  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(test_${name} PRIVATE SEQPARITY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(test_${name} PRIVATE ${arg_USES} GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND test_${name})
@@ -18,6 +17,6 @@ endfunction()
 
 option(SEQPARITY_UNITY_TESTS "Compile each test program as one unit" ON)
 
-foreach(folder core optimized gpu oracle formats specimens reports harness cli plugins)
+foreach(folder core optimized gpu oracle formats selftest reports harness cli plugins)
   add_subdirectory(${folder})
 endforeach()

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/fuzz/generate.h"
+#include "fuzz/generate.h"
 
 namespace seqparity {
 

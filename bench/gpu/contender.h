@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "seqparity/optimized/gpu/gpu.h"
-#include "seqparity/optimized/gpu/runtime.h"
+#include "optimized/gpu/gpu.h"
+#include "optimized/gpu/runtime.h"
 
 namespace seqparity::bench {
 
@@ -45,7 +45,7 @@ class Contender {
 /// It gets the input already projected.
 std::unique_ptr<Contender> ours(const gpu::StreamLease& stream, const Problem& problem, gpu::Method method);
 
-enum class CudnnAlgorithm { standard, persistent, persistent_small };
+enum class CudnnAlgorithm { judging, persistent, persistent_small };
 
 /// It gets its sequences already sorted and packed.
 std::unique_ptr<Contender> cudnn(const gpu::StreamLease& stream, const Problem& problem,

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "contender.h"
-#include "seqparity/core/sequence_to_batch.h"
-#include "seqparity/core/text.h"
+#include "core/sequence_to_batch.h"
+#include "core/text.h"
 
 namespace seqparity::bench {
 namespace {

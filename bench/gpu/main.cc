@@ -11,7 +11,7 @@
 #include <sstream>
 
 #include "contender.h"
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity::bench {
 namespace {
@@ -67,7 +67,7 @@ std::vector<Entrant> line_up(const gpu::StreamLease& stream, const Problem& prob
   };
   enter("cuda", ours(stream, problem, gpu::Method::cuda));
   enter("cublas", ours(stream, problem, gpu::Method::cublas));
-  enter("standard", cudnn(stream, problem, CudnnAlgorithm::standard));
+  enter("standard", cudnn(stream, problem, CudnnAlgorithm::judging));
   // The persistent algorithms need equal lengths.
   for (const auto& [name, algorithm] : {std::pair("persistent", CudnnAlgorithm::persistent),
                                         std::pair("persistent, small", CudnnAlgorithm::persistent_small)}) {

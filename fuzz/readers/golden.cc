@@ -1,4 +1,4 @@
-#include "seqparity/formats/files.h"
+#include "formats/files.h"
 #include "target.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

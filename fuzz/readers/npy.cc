@@ -1,4 +1,4 @@
-#include "seqparity/formats/npy.h"
+#include "formats/npy.h"
 #include "target.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -1,5 +1,5 @@
-#include "seqparity/reports/outcome_bytes.h"
-#include "seqparity/reports/writers.h"
+#include "reports/outcome_bytes.h"
+#include "reports/writers.h"
 #include "target.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

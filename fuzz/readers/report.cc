@@ -1,5 +1,5 @@
-#include "seqparity/reports/merge.h"
-#include "seqparity/reports/writers.h"
+#include "reports/merge.h"
+#include "reports/writers.h"
 #include "target.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

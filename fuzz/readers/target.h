@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/view.h"
+#include "core/error.h"
+#include "core/view.h"
 
 namespace seqparity {
 

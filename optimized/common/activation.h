@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/core/activation.h"
-#include "seqparity/optimized/common/elementary.h"
+#include "core/activation.h"
+#include "optimized/common/elementary.h"
 
 namespace seqparity::common {
 

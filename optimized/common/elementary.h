@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/optimized/common/scalar.h"
+#include "optimized/common/scalar.h"
 
 // exp, log, sigmoid and tanh from basic operations only. All keep a NaN. The tests of this folder hold them
 // to 4 ulp wherever the result is normal; docs/reproducibility.md has the measured errors.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/optimized/common/activation.h"
+#include "optimized/common/activation.h"
 
 // One element of one GRU step, between the matrix products. `a` is input + bias, and `sum` a finished
 // product.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/optimized/common/activation.h"
+#include "optimized/common/activation.h"
 
 // One element of lstm_step, which is also one step of lstm after its matrix product.
 

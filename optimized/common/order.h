@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/optimized/common/scalar.h"
+#include "optimized/common/scalar.h"
 
 // The fixed numbers in the order of summation, which docs/reproducibility.md describes.
 

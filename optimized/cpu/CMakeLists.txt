@@ -4,8 +4,13 @@ seqparity_library(cpu_layers
   SOURCES
     gru.cc lstm.cc lstm_step.cc outer_product.cc seq_concat.cc recurrence.cc timetable.cc threads.cc workspace.cc
     simd/avx2.cc simd/avx512.cc simd/neon.cc simd/portable.cc simd/targets.cc
-  USES seqparity::core $<BUILD_INTERFACE:seqparity::common>
+  USES seqparity::core
   PRIVATE_USES hwy::hwy Threads::Threads)
+# Each of these sets its own instruction set.
+set_source_files_properties(simd/avx2.cc simd/avx512.cc simd/neon.cc simd/portable.cc simd/targets.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# In a unity build, GCC takes the sources for headers.
+target_compile_options(seqparity_cpu_layers PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(SEQPARITY_SANITIZE MATCHES "address|undefined")
   # These checks keep every inlined vector in memory, and then each file takes five minutes to compile. Accesses
   # to tensors and workspace are still checked.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/core/backend.h"
+#include "cases/backend.h"
 
 namespace seqparity::cpu {
 

@@ -1,9 +1,9 @@
-#include "seqparity/optimized/cpu/cpu.h"
+#include "optimized/cpu/cpu.h"
 
-#include "seqparity/core/text.h"
-#include "seqparity/optimized/cpu/backends.h"
-#include "seqparity/optimized/cpu/layers.h"
-#include "seqparity/optimized/cpu/tile_engine.h"
+#include "core/text.h"
+#include "optimized/cpu/backends.h"
+#include "optimized/cpu/layers.h"
+#include "optimized/cpu/tile_engine.h"
 
 namespace seqparity::cpu {
 

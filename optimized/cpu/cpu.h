@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "seqparity/core/layers.h"
+#include "../../core/layers.h"
 
 namespace seqparity::cpu {
 

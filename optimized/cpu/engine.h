@@ -1,8 +1,8 @@
 #pragma once
 
-#include "seqparity/optimized/cpu/simd/routines.h"
-#include "seqparity/optimized/cpu/timetable.h"
-#include "seqparity/optimized/cpu/workspace.h"
+#include "optimized/cpu/simd/routines.h"
+#include "optimized/cpu/timetable.h"
+#include "optimized/cpu/workspace.h"
 
 namespace seqparity::optimized {
 

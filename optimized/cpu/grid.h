@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "seqparity/core/view.h"
+#include "core/view.h"
 
 // How the kernels address memory.
 

@@ -1,6 +1,6 @@
-#include "seqparity/core/sequence_to_batch.h"
-#include "seqparity/optimized/cpu/layer_input.h"
-#include "seqparity/optimized/cpu/layers.h"
+#include "core/sequence_to_batch.h"
+#include "optimized/cpu/layer_input.h"
+#include "optimized/cpu/layers.h"
 
 namespace seqparity::optimized {
 namespace {

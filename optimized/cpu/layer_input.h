@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/optimized/cpu/recurrence.h"
-#include "seqparity/optimized/cpu/row_chunks.h"
+#include "optimized/cpu/recurrence.h"
+#include "optimized/cpu/row_chunks.h"
 
 // The input side of gru and lstm: the optional projection and the bias, and their gradients.
 

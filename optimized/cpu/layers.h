@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/core/kernels.h"
-#include "seqparity/optimized/cpu/engine.h"
+#include "core/kernels.h"
+#include "optimized/cpu/engine.h"
 
 namespace seqparity::optimized {
 

@@ -1,5 +1,5 @@
-#include "seqparity/optimized/cpu/layer_input.h"
-#include "seqparity/optimized/cpu/layers.h"
+#include "optimized/cpu/layer_input.h"
+#include "optimized/cpu/layers.h"
 
 namespace seqparity::optimized {
 namespace {

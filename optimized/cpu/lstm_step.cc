@@ -1,5 +1,5 @@
-#include "seqparity/optimized/cpu/layers.h"
-#include "seqparity/optimized/cpu/row_chunks.h"
+#include "optimized/cpu/layers.h"
+#include "optimized/cpu/row_chunks.h"
 
 namespace seqparity::optimized {
 namespace {

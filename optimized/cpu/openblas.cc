@@ -1,13 +1,13 @@
-#include "seqparity/optimized/cpu/openblas.h"
+#include "optimized/cpu/openblas.h"
 
 #include <cblas.h>
 
 #include <limits>
 
-#include "seqparity/core/text.h"
-#include "seqparity/optimized/cpu/backends.h"
-#include "seqparity/optimized/cpu/layers.h"
-#include "seqparity/optimized/cpu/row_chunks.h"
+#include "core/text.h"
+#include "optimized/cpu/backends.h"
+#include "optimized/cpu/layers.h"
+#include "optimized/cpu/row_chunks.h"
 
 namespace seqparity::openblas {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/core/layers.h"
+#include "../../core/layers.h"
 
 namespace seqparity::openblas {
 

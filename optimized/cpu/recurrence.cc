@@ -1,4 +1,4 @@
-#include "seqparity/optimized/cpu/recurrence.h"
+#include "optimized/cpu/recurrence.h"
 
 #include <utility>
 

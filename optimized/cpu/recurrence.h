@@ -4,8 +4,8 @@
 #include <functional>
 #include <initializer_list>
 
-#include "seqparity/optimized/cpu/engine.h"
-#include "seqparity/optimized/cpu/threads.h"
+#include "optimized/cpu/engine.h"
+#include "optimized/cpu/threads.h"
 
 // The loop over steps that gru and lstm share, forward and backward. Backward is a recurrence like forward,
 // in the other direction. Each group of the timetable is run by a team of threads. A team of one never waits;

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "seqparity/optimized/common/order.h"
-#include "seqparity/optimized/cpu/simd/routines.h"
-#include "seqparity/optimized/cpu/threads.h"
-#include "seqparity/optimized/cpu/workspace.h"
+#include "optimized/common/order.h"
+#include "optimized/cpu/simd/routines.h"
+#include "optimized/cpu/threads.h"
+#include "optimized/cpu/workspace.h"
 
 // Sharing the rows of a batch among threads.
 

@@ -1,4 +1,4 @@
-#include "seqparity/optimized/cpu/threads.h"
+#include "optimized/cpu/threads.h"
 
 #include <sched.h>
 #include <unistd.h>

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "seqparity/optimized/cpu/grid.h"
+#include "optimized/cpu/grid.h"
 
 namespace seqparity::optimized {
 

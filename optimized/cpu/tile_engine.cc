@@ -1,6 +1,6 @@
-#include "seqparity/optimized/cpu/tile_engine.h"
+#include "optimized/cpu/tile_engine.h"
 
-#include "seqparity/optimized/cpu/row_chunks.h"
+#include "optimized/cpu/row_chunks.h"
 
 namespace seqparity::optimized {
 namespace {

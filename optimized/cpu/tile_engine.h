@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/optimized/cpu/engine.h"
+#include "optimized/cpu/engine.h"
 
 namespace seqparity::optimized {
 

@@ -1,6 +1,6 @@
-#include "seqparity/optimized/cpu/timetable.h"
+#include "optimized/cpu/timetable.h"
 
-#include "seqparity/core/sequence_to_batch.h"
+#include "core/sequence_to_batch.h"
 
 namespace seqparity::optimized {
 

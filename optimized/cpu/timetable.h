@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "seqparity/optimized/cpu/grid.h"
+#include "optimized/cpu/grid.h"
 
 namespace seqparity::optimized {
 

@@ -1,4 +1,4 @@
-#include "seqparity/optimized/cpu/workspace.h"
+#include "optimized/cpu/workspace.h"
 
 #include <sys/mman.h>
 

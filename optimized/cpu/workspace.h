@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "seqparity/optimized/cpu/grid.h"
+#include "optimized/cpu/grid.h"
 
 namespace seqparity::optimized {
 

@@ -62,8 +62,9 @@ endforeach()
 seqparity_library(gpu
   SOURCES ${host_sources} ${objects}
   USES seqparity::core
-  PRIVATE_USES $<BUILD_INTERFACE:seqparity::common> CUDA::cublas CUDA::cudart_static
+  PRIVATE_USES CUDA::cublas CUDA::cudart_static
   PUBLIC_HEADERS gpu.h)
+set_target_properties(seqparity_gpu PROPERTIES UNITY_BUILD OFF)
 
 add_library(seqparity_gpu_module MODULE device.cc)
 target_link_libraries(seqparity_gpu_module PRIVATE seqparity::gpu CUDA::cudart_static)

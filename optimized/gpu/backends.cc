@@ -1,4 +1,4 @@
-#include "seqparity/optimized/gpu/backends.h"
+#include "optimized/gpu/backends.h"
 
 #include <dlfcn.h>
 
@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <mutex>
 
-#include "seqparity/core/kernels.h"
-#include "seqparity/core/text.h"
-#include "seqparity/optimized/gpu/staging.h"
+#include "core/kernels.h"
+#include "core/text.h"
+#include "optimized/gpu/staging.h"
 
 namespace seqparity::gpu {
 namespace {

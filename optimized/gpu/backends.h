@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/core/backend.h"
-#include "seqparity/optimized/gpu/device.h"
+#include "cases/backend.h"
+#include "optimized/gpu/device.h"
 
 // The GPU backends for the gate, in the target seqparity::gpu_backends, which needs nothing of CUDA. Their
 // code is in a module that is loaded from lib/seqparity/ beside the program's folder, or from the folder that

@@ -1,9 +1,9 @@
-#include "seqparity/optimized/gpu/blas.h"
+#include "optimized/gpu/blas.h"
 
 #include <cublas_v2.h>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace seqparity::gpu {
 namespace {

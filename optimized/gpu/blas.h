@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "seqparity/core/view.h"
-#include "seqparity/optimized/gpu/runtime.h"
+#include "core/view.h"
+#include "optimized/gpu/runtime.h"
 
 struct cublasContext;
 

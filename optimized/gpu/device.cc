@@ -1,11 +1,11 @@
-#include "seqparity/optimized/gpu/device.h"
+#include "optimized/gpu/device.h"
 
 #include <array>
 #include <cstdint>
 #include <optional>
 
-#include "seqparity/core/text.h"
-#include "seqparity/optimized/gpu/runtime.h"
+#include "core/text.h"
+#include "optimized/gpu/runtime.h"
 
 namespace seqparity::gpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "seqparity/optimized/gpu/gpu.h"
+#include "optimized/gpu/gpu.h"
 
 namespace seqparity::gpu {
 

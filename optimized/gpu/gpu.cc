@@ -1,9 +1,9 @@
-#include "seqparity/optimized/gpu/gpu.h"
+#include "optimized/gpu/gpu.h"
 
-#include "seqparity/core/fields.h"
-#include "seqparity/core/kernels.h"
-#include "seqparity/core/text.h"
-#include "seqparity/optimized/gpu/layers.h"
+#include "core/kernels.h"
+#include "core/text.h"
+#include "layers/typed/fields.h"
+#include "optimized/gpu/layers.h"
 
 namespace seqparity::gpu {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "seqparity/core/layers.h"
+#include "../../core/layers.h"
 
 struct CUstream_st;  // What a cudaStream_t points to.
 

@@ -1,4 +1,4 @@
-#include "seqparity/optimized/gpu/graphs.h"
+#include "optimized/gpu/graphs.h"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 #include <list>
 #include <string>
 
-#include "seqparity/optimized/gpu/runtime.h"
+#include "optimized/gpu/runtime.h"
 
 namespace seqparity::gpu {
 

@@ -1,7 +1,7 @@
-#include "seqparity/optimized/common/gru.h"
-#include "seqparity/optimized/gpu/layer_input.cuh"
-#include "seqparity/optimized/gpu/layers.h"
-#include "seqparity/optimized/gpu/recurrence.cuh"
+#include "optimized/common/gru.h"
+#include "optimized/gpu/layer_input.cuh"
+#include "optimized/gpu/layers.h"
+#include "optimized/gpu/recurrence.cuh"
 
 namespace seqparity::gpu {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/view.h"
-#include "seqparity/optimized/gpu/runtime.h"
+#include "core/error.h"
+#include "core/view.h"
+#include "optimized/gpu/runtime.h"
 
 // Launching kernels, and what most of them need. Every kernel takes one struct as a __grid_constant__, which
 // keeps it out of local memory.

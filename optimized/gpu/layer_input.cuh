@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/optimized/gpu/launch.cuh"
-#include "seqparity/optimized/gpu/sums.h"
+#include "optimized/gpu/launch.cuh"
+#include "optimized/gpu/sums.h"
 
 // The input side of gru and lstm: the optional projection and the bias, and their gradients.
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/core/saved_access.h"
-#include "seqparity/optimized/gpu/queue.h"
+#include "core/saved_access.h"
+#include "optimized/gpu/queue.h"
 
 // Each layer's two functions, with the contracts of Kernel. They enqueue their work.
 

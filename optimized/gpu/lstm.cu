@@ -1,7 +1,7 @@
-#include "seqparity/optimized/gpu/layer_input.cuh"
-#include "seqparity/optimized/gpu/layers.h"
-#include "seqparity/optimized/gpu/lstm_gates.cuh"
-#include "seqparity/optimized/gpu/recurrence.cuh"
+#include "optimized/gpu/layer_input.cuh"
+#include "optimized/gpu/layers.h"
+#include "optimized/gpu/lstm_gates.cuh"
+#include "optimized/gpu/recurrence.cuh"
 
 namespace seqparity::gpu {
 namespace {

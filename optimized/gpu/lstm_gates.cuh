@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/optimized/common/lstm.h"
-#include "seqparity/optimized/gpu/launch.cuh"
+#include "optimized/common/lstm.h"
+#include "optimized/gpu/launch.cuh"
 
 // What lstm and lstm_step share.
 

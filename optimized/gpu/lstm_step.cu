@@ -1,6 +1,6 @@
-#include "seqparity/optimized/gpu/layers.h"
-#include "seqparity/optimized/gpu/lstm_gates.cuh"
-#include "seqparity/optimized/gpu/sums.h"
+#include "optimized/gpu/layers.h"
+#include "optimized/gpu/lstm_gates.cuh"
+#include "optimized/gpu/sums.h"
 
 namespace seqparity::gpu {
 namespace {

@@ -1,5 +1,5 @@
-#include "seqparity/optimized/gpu/layers.h"
-#include "seqparity/optimized/gpu/strands.cuh"
+#include "optimized/gpu/layers.h"
+#include "optimized/gpu/strands.cuh"
 
 namespace seqparity::gpu {
 namespace {

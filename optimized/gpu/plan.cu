@@ -1,4 +1,4 @@
-#include "seqparity/optimized/gpu/plan.cuh"
+#include "optimized/gpu/plan.cuh"
 
 namespace seqparity::gpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <initializer_list>
 
-#include "seqparity/optimized/gpu/launch.cuh"
-#include "seqparity/optimized/gpu/queue.h"
+#include "optimized/gpu/launch.cuh"
+#include "optimized/gpu/queue.h"
 
 // The form that gru and lstm take, forward and backward. Each sequence has a row of scratch, in slots of D
 // values. A step has one or two phases. A phase multiplies slots by D x D blocks of the weights, which gives

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "seqparity/core/text.h"
-#include "seqparity/optimized/gpu/launch.cuh"
-#include "seqparity/optimized/gpu/queue.h"
+#include "core/text.h"
+#include "optimized/gpu/launch.cuh"
+#include "optimized/gpu/queue.h"
 
 namespace seqparity::gpu {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <deque>
 
-#include "seqparity/core/sequence_to_batch.h"
-#include "seqparity/optimized/gpu/blas.h"
-#include "seqparity/optimized/gpu/gpu.h"
-#include "seqparity/optimized/gpu/graphs.h"
+#include "core/sequence_to_batch.h"
+#include "optimized/gpu/blas.h"
+#include "optimized/gpu/gpu.h"
+#include "optimized/gpu/graphs.h"
 
 namespace seqparity::gpu {
 

@@ -2,8 +2,8 @@
 
 #include <type_traits>
 
-#include "seqparity/optimized/gpu/resident.cuh"
-#include "seqparity/optimized/gpu/tiled_phase.cuh"
+#include "optimized/gpu/resident.cuh"
+#include "optimized/gpu/tiled_phase.cuh"
 
 // Runs a program in one of three ways: resident in one launch, with one tiled launch a phase, or with one
 // cuBLAS product and one gate kernel a phase. The scratch rows are in rank order, so those of the sequences

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "seqparity/optimized/common/scalar.h"
-#include "seqparity/optimized/gpu/plan.cuh"
+#include "optimized/common/scalar.h"
+#include "optimized/gpu/plan.cuh"
 
 // A whole recurrence in one launch. A block owns a group of sequences for all their steps, so blocks never
 // wait for each other. The scratch and as much of the weights as fits stay in shared memory.

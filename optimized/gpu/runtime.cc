@@ -1,9 +1,9 @@
-#include "seqparity/optimized/gpu/runtime.h"
+#include "optimized/gpu/runtime.h"
 
 #include <array>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace seqparity::gpu {
 namespace {

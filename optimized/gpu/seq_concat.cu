@@ -1,7 +1,7 @@
-#include "seqparity/optimized/common/activation.h"
-#include "seqparity/optimized/gpu/layers.h"
-#include "seqparity/optimized/gpu/strands.cuh"
-#include "seqparity/optimized/gpu/sums.h"
+#include "optimized/common/activation.h"
+#include "optimized/gpu/layers.h"
+#include "optimized/gpu/strands.cuh"
+#include "optimized/gpu/sums.h"
 
 namespace seqparity::gpu {
 namespace {

@@ -1,12 +1,12 @@
-#include "seqparity/optimized/gpu/staging.h"
+#include "optimized/gpu/staging.h"
 
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 
-#include "seqparity/core/finding.h"
-#include "seqparity/core/text.h"
+#include "cases/finding.h"
+#include "core/text.h"
 
 namespace seqparity::gpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "seqparity/core/backend.h"
-#include "seqparity/optimized/gpu/device.h"
+#include "cases/backend.h"
+#include "optimized/gpu/device.h"
 
 namespace seqparity::gpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/optimized/common/order.h"
-#include "seqparity/optimized/gpu/launch.cuh"
+#include "optimized/common/order.h"
+#include "optimized/gpu/launch.cuh"
 
 // Sums along a row, with one thread for each strand of docs/reproducibility.md.
 

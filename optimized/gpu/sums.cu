@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "seqparity/optimized/common/order.h"
-#include "seqparity/optimized/gpu/launch.cuh"
-#include "seqparity/optimized/gpu/sums.h"
+#include "optimized/common/order.h"
+#include "optimized/gpu/launch.cuh"
+#include "optimized/gpu/sums.h"
 
 namespace seqparity::gpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/optimized/gpu/queue.h"
+#include "optimized/gpu/queue.h"
 
 // Products and sums over all rows of a batch. Without cuBLAS they follow docs/reproducibility.md. None uses
 // atomics, and each does nothing if its result is absent.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/optimized/common/scalar.h"
-#include "seqparity/optimized/gpu/plan.cuh"
+#include "optimized/common/scalar.h"
+#include "optimized/gpu/plan.cuh"
 
 // One phase of one step in one launch, for weights that outgrow shared memory. A block takes a small tile of
 // sequences and columns, so that a batch of 32 already fills the device. Each of its warps computes one of

@@ -5,14 +5,14 @@
 
 #include <algorithm>
 
-#include "seqparity/core/text.h"
-#include "seqparity/formats/case_metadata.h"
-#include "seqparity/formats/conventions.h"
-#include "seqparity/harness/foreign.h"
-#include "seqparity/harness/guarded_run.h"
-#include "seqparity/harness/plugin_description.h"
-#include "seqparity/harness/whole_case.h"
-#include "seqparity/oracle/contract.h"
+#include "core/text.h"
+#include "formats/case_metadata.h"
+#include "formats/conventions.h"
+#include "harness/adapters/kernel_adapter.h"
+#include "harness/adapters/plugin_description.h"
+#include "harness/guard/guarded_run.h"
+#include "harness/guard/whole_case.h"
+#include "oracle/contract.h"
 #include "values.h"
 
 namespace seqparity::python {
@@ -20,7 +20,7 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-bool is_result(const ForeignSpec& spec) { return spec.role == Role::output || spec.role == Role::gradient; }
+bool is_result(const LibraryTensor& spec) { return spec.role == Role::output || spec.role == Role::gradient; }
 
 /// What lasts from one call to the next while a case's values change in place.
 struct Kept {
@@ -36,8 +36,8 @@ class Exchange {
   Exchange(const Backend& adapted, const Case& subject, Kept& kept, std::vector<Finding>& findings)
       : adapted_(adapted),
         subject_(subject),
-        dialect_(dialect_for(*subject.layer, adapted.dialect)),
-        specs_(foreign_specs(*subject.layer, dialect_)),
+        data_format_(data_format_for(*subject.layer, adapted.data_format)),
+        specs_(library_tensors(*subject.layer, data_format_)),
         kept_(kept),
         findings_(findings) {}
 
@@ -50,14 +50,14 @@ class Exchange {
     return std::move(memory_);
   }
 
-  void forward(const ForeignCall& call) {
+  void forward(const UserCall& call) {
     subject_.wants_backward() ? adapted_.backward(make(true)) : call_python(call);
   }
 
-  void call_python(const ForeignCall& call) {
+  void call_python(const UserCall& call) {
     nb::dict inputs;
     Names wanted;
-    for (const ForeignBuffer& buffer : call.tensors) {
+    for (const UserBuffer& buffer : call.tensors) {
       if (is_result(spec_named(buffer.name))) {
         wanted.push_back(buffer.name);
       } else {
@@ -71,7 +71,7 @@ class Exchange {
     shown.threads = subject_.threads;
     shown.wanted = wanted;
     const nb::object reply =
-        kept_.session(describe(*subject_.layer, dialect_, metadata_of(shown), inputs, wanted));
+        kept_.session(describe(*subject_.layer, data_format_, metadata_of(shown), inputs, wanted));
 
     const auto field = [&](const char* name) { return nb::cast<std::string>(reply.attr(name)); };
     if (!field("declined").empty()) throw Declined{field("declined")};
@@ -92,8 +92,9 @@ class Exchange {
   }
 
  private:
-  const ForeignSpec& spec_named(const std::string& name) const {
-    return *std::find_if(specs_.begin(), specs_.end(), [&](const ForeignSpec& s) { return s.name == name; });
+  const LibraryTensor& spec_named(const std::string& name) const {
+    return *std::find_if(specs_.begin(), specs_.end(),
+                         [&](const LibraryTensor& s) { return s.name == name; });
   }
 
   Call make(bool backward) {
@@ -118,17 +119,17 @@ class Exchange {
   }
 
   /// Tensors of the layer that were not wanted are ignored. Real ones are rounded to the case's type.
-  void take(const Tensors& returned, const ForeignCall& call) {
+  void take(const Tensors& returned, const UserCall& call) {
     Names known;
-    for (const ForeignSpec& spec : specs_) {
+    for (const LibraryTensor& spec : specs_) {
       if (is_result(spec)) known.push_back(spec.name);
     }
     for (const auto& [name, tensor] : returned) {
       if (!contains(known, name))
         refuse_result("", "the kernel returned an " + unknown_name("tensor", name, known));
     }
-    for (const ForeignBuffer& buffer : call.tensors) {
-      const ForeignSpec& spec = spec_named(buffer.name);
+    for (const UserBuffer& buffer : call.tensors) {
+      const LibraryTensor& spec = spec_named(buffer.name);
       if (!is_result(spec)) continue;
       const Tensor* tensor = find(returned, buffer.name);
       if (tensor == nullptr) {
@@ -156,8 +157,8 @@ class Exchange {
 
   const Backend& adapted_;
   const Case& subject_;
-  Dialect dialect_;
-  std::vector<ForeignSpec> specs_;
+  DataFormat data_format_;
+  std::vector<LibraryTensor> specs_;
   Kept& kept_;
   std::vector<Finding>& findings_;
   Tensors memory_;
@@ -165,10 +166,10 @@ class Exchange {
 };
 
 /// All the layer's tensors but those in `without`, their gradients and, unless `backward`, any gradient.
-Names tensors_but(const Names& without, bool backward, const Layer& layer, const Dialect& dialect) {
+Names tensors_but(const Names& without, bool backward, const Layer& layer, const DataFormat& data_format) {
   Names kept;
   Names known;
-  for (const std::string& entry : all_tensors(layer, dialect)) {
+  for (const std::string& entry : all_tensors(layer, data_format)) {
     const std::string& name = known.emplace_back(entry.substr(0, entry.find('?')));
     const bool left_out = name.starts_with("grad_") && (!backward || contains(without, name.substr(5)));
     if (!left_out && !contains(without, name)) kept.push_back(entry);
@@ -179,7 +180,7 @@ Names tensors_but(const Names& without, bool backward, const Layer& layer, const
   return kept;
 }
 
-ForeignKernel kernel_declared_by(nb::handle declared) {
+UserKernel kernel_declared_by(nb::handle declared) {
   const auto word = [&](const char* key) { return nb::cast<std::string>(declared[key]); };
   const auto words = [&](const char* key) { return nb::cast<Names>(declared[key]); };
   // The kernel as a whole is described in the same words as a plug-in.
@@ -188,7 +189,7 @@ ForeignKernel kernel_declared_by(nb::handle declared) {
                                 .claims = join(words("claims"), " "),
                                 .code_path = word("version"),
                                 .recomputes_forward = nb::cast<bool>(declared["recomputes_forward"])};
-  ForeignKernel kernel = whole.parse(word("name"));
+  UserKernel kernel = whole.parse(word("name"));
 
   Names types = words("dtypes");
   if (types.empty() && !word("contract").empty())
@@ -196,13 +197,14 @@ ForeignKernel kernel_declared_by(nb::handle declared) {
   if (types.empty()) types = {"float32", "float64"};
   for (const std::string& name : words("layers")) {
     const Layer& layer = layer_named(name);
-    const Dialect dialect = dialect_for(layer, kernel.dialect);
+    const DataFormat data_format = data_format_for(layer, kernel.data_format);
     Declaration declaration{
         .layer = &layer,
         .contract = word("contract"),
-        .tensors = tensors_but(words("without"), nb::cast<bool>(declared["backward"]), layer, dialect)};
+        .tensors = tensors_but(words("without"), nb::cast<bool>(declared["backward"]), layer, data_format)};
     for (const AttributeSpec& spec : layer.attributes) {
-      if (dialect.convention == Convention::paddle) declaration.limits.attributes[spec.name] = spec.choices;
+      if (data_format.convention == Convention::paddle)
+        declaration.limits.attributes[spec.name] = spec.choices;
     }
     apply_limits(word("limits") + " accumulate=false misaligned=false", layer, declaration.limits);
     for (const std::string& type : types) {
@@ -217,9 +219,9 @@ ForeignKernel kernel_declared_by(nb::handle declared) {
 
 Backend backend_for(nb::handle declared) {
   const auto current = std::make_shared<Exchange*>();
-  ForeignKernel kernel = kernel_declared_by(declared);
-  kernel.forward = [current](const ForeignCall& call) { (*current)->forward(call); };
-  kernel.backward = [current](const ForeignCall& call) { (*current)->call_python(call); };
+  UserKernel kernel = kernel_declared_by(declared);
+  kernel.forward = [current](const UserCall& call) { (*current)->forward(call); };
+  kernel.backward = [current](const UserCall& call) { (*current)->call_python(call); };
   const Backend adapted = adapt(std::move(kernel));
 
   Backend backend = adapted;

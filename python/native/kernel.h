@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "seqparity/core/backend.h"
+#include "cases/backend.h"
 
 namespace seqparity::python {
 

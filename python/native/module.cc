@@ -3,18 +3,18 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/conventions.h"
+#include "formats/files.h"
+#include "harness/adapters/backends.h"
+#include "harness/adapters/plugin.h"
+#include "harness/commands/campaign.h"
+#include "harness/commands/gate.h"
+#include "harness/commands/single_case.h"
 #include "kernel.h"
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/conventions.h"
-#include "seqparity/formats/files.h"
-#include "seqparity/harness/backends.h"
-#include "seqparity/harness/campaign.h"
-#include "seqparity/harness/gate.h"
-#include "seqparity/harness/plugin.h"
-#include "seqparity/harness/single_case.h"
-#include "seqparity/oracle/truth.h"
-#include "seqparity/reports/writers.h"
+#include "oracle/truth.h"
+#include "reports/writers.h"
 #include "values.h"
 
 namespace seqparity::python {
@@ -143,7 +143,7 @@ nb::tuple translate(nb::handle plain, nb::handle result, const std::string& conv
                     const std::string& layout) {
   Case subject = case_from_python(plain);
   const Result ours = results_from_python(subject, result).front();
-  subject.dialect = {parse_convention(convention), parse_layout(layout)};
+  subject.data_format = {parse_convention(convention), parse_layout(layout)};
   return nb::make_tuple(describe(subject), result_to_python(subject, ours));
 }
 

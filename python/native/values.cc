@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <limits>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/conventions.h"
-#include "seqparity/formats/files.h"
-#include "seqparity/formats/safetensors.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/conventions.h"
+#include "formats/files.h"
+#include "formats/safetensors.h"
 
 namespace seqparity::python {
 namespace {
@@ -59,11 +59,11 @@ Tensors tensors_from(nb::handle plain) {
   return tensors;
 }
 
-nb::tuple describe(const Layer& layer, const Dialect& dialect, Metadata metadata, const nb::dict& tensors,
-                   const std::vector<std::string>& wanted) {
-  if (!dialect.native()) {
-    metadata["convention"] = name_of(dialect.convention);
-    metadata["layout"] = name_of(dialect.layout);
+nb::tuple describe(const Layer& layer, const DataFormat& data_format, Metadata metadata,
+                   const nb::dict& tensors, const std::vector<std::string>& wanted) {
+  if (!data_format.native()) {
+    metadata["convention"] = name_of(data_format.convention);
+    metadata["layout"] = name_of(data_format.layout);
   }
   if (metadata.contains("wanted")) metadata["wanted"] = join(wanted, ",");
   std::vector<std::string> attributes;
@@ -74,14 +74,14 @@ nb::tuple describe(const Layer& layer, const Dialect& dialect, Metadata metadata
 
 nb::tuple describe(const Case& subject) {
   Document file = parse_safetensors(encode_case(subject), kNoLimit);
-  if (!subject.dialect.native()) file.tensors = foreign_inputs(subject);
+  if (!subject.data_format.native()) file.tensors = library_inputs(subject);
   const std::vector<std::string> natives = subject.wanted_names();
   std::vector<std::string> wanted;
-  for (const ForeignSpec& spec : foreign_specs(*subject.layer, subject.dialect)) {
+  for (const LibraryTensor& spec : library_tensors(*subject.layer, subject.data_format)) {
     const auto is_wanted = [&](const std::string& native) { return contains(natives, native); };
     if (std::any_of(spec.natives.begin(), spec.natives.end(), is_wanted)) wanted.push_back(spec.name);
   }
-  return describe(*subject.layer, subject.dialect, file.metadata, to_python(file.tensors), wanted);
+  return describe(*subject.layer, subject.data_format, file.metadata, to_python(file.tensors), wanted);
 }
 
 Case case_from_python(nb::handle plain) {
@@ -98,11 +98,11 @@ Case case_from_python(nb::handle plain) {
 }
 
 nb::dict result_to_python(const Case& subject, const Result& result) {
-  return to_python(subject.dialect.native() ? result : foreign_result(subject, result));
+  return to_python(subject.data_format.native() ? result : library_result(subject, result));
 }
 
 std::vector<Result> results_from_python(const Case& subject, nb::handle plain) {
-  if (!subject.dialect.native()) return native_results(subject, tensors_from(plain));
+  if (!subject.data_format.native()) return native_results(subject, tensors_from(plain));
   return {decode_result(as_file({}, tensors_from(plain)), "result", subject, kNoLimit)};
 }
 

@@ -58,7 +58,7 @@ class Case:
             metadata["dtype"] = type_name(dtype)
         elif any(str(getattr(array, "dtype", "")).endswith("bfloat16") for array in tensors.values()):
             metadata["dtype"] = "bfloat16"
-        self._adopt(_native.describe_case((metadata, plain)))
+        self._take(_native.describe_case((metadata, plain)))
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -77,10 +77,10 @@ class Case:
     @classmethod
     def _of(cls, described: DescribedCase) -> Self:
         case = cls.__new__(cls)
-        case._adopt(described)
+        case._take(described)
         return case
 
-    def _adopt(self, described: DescribedCase) -> None:
+    def _take(self, described: DescribedCase) -> None:
         metadata, tensors, attribute_names, wanted = described
         rest = dict(metadata)
         self.layer = rest.pop("layer")

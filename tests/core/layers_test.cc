@@ -1,11 +1,11 @@
-#include "seqparity/core/layers.h"
+#include "core/layers.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
-#include "seqparity/core/sequence_to_batch.h"
-#include "seqparity/reference/reference.h"
+#include "core/sequence_to_batch.h"
+#include "reference/reference.h"
 
 namespace seqparity {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "seqparity/reference/backend.h"
+#include "reference/backend.h"
 
 namespace seqparity {
 namespace {

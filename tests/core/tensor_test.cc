@@ -1,10 +1,10 @@
-#include "seqparity/core/tensor.h"
+#include "cases/tensor.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
-#include "seqparity/core/error.h"
+#include "core/error.h"
 
 namespace seqparity {
 namespace {

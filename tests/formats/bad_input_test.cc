@@ -1,8 +1,8 @@
 #include <unistd.h>
 
-#include "formats/samples.h"
-#include "seqparity/formats/npy.h"
-#include "seqparity/formats/safetensors.h"
+#include "formats/npy.h"
+#include "formats/safetensors.h"
+#include "tests/formats/samples.h"
 
 namespace seqparity {
 namespace {

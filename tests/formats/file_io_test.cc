@@ -5,7 +5,7 @@
 #include <array>
 #include <csignal>
 
-#include "formats/samples.h"
+#include "tests/formats/samples.h"
 
 namespace seqparity {
 namespace {

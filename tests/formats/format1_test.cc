@@ -1,5 +1,5 @@
-#include "formats/samples.h"
-#include "seqparity/formats/document.h"
+#include "formats/document.h"
+#include "tests/formats/samples.h"
 
 // That the files of format 1 open whole. tests/cli/format1_test.py shows that they still work.
 

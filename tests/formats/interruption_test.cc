@@ -3,10 +3,10 @@
 
 #include <csignal>
 
-#include "formats/samples.h"
-#include "seqparity/golden/generate.h"
-#include "seqparity/golden/manifest.h"
-#include "seqparity/golden/verify.h"
+#include "golden/generate.h"
+#include "golden/manifest.h"
+#include "golden/verify.h"
+#include "tests/formats/samples.h"
 
 // The linker sends the calls that change a folder through here, so that a test can stop the writer at each
 // of them in turn.

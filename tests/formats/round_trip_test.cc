@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "formats/samples.h"
+#include "tests/formats/samples.h"
 
 namespace seqparity {
 namespace {

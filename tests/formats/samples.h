@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/files.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/files.h"
 
 namespace seqparity {
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "formats/samples.h"
+#include "tests/formats/samples.h"
 
 namespace seqparity {
 namespace {

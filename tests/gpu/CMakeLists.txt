@@ -19,7 +19,7 @@ target_include_directories(seqparity_emulation PUBLIC emulation)
 target_compile_options(seqparity_emulation
   PUBLIC -Wno-unknown-pragmas $<$<BOOL:${SEQPARITY_HOST_HAS_FMA}>:-mfma>)
 target_link_libraries(seqparity_emulation
-  PUBLIC seqparity::gpu_backends seqparity::common PRIVATE Boost::context PkgConfig::openblas)
+  PUBLIC seqparity::gpu_backends PRIVATE Boost::context PkgConfig::openblas)
 
 add_library(seqparity_gpu_emulated STATIC ${sources})
 seqparity_compile_options(seqparity_gpu_emulated)
@@ -50,8 +50,8 @@ function(seqparity_gpu_mutant name source file before after)
   endif()
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${gpu_dir}/${file})
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/mutants/${name})
-  file(CONFIGURE OUTPUT ${folder}/seqparity/optimized/gpu/${file} CONTENT "@mutated@" @ONLY)
-  file(CONFIGURE OUTPUT ${folder}/mutant.cc CONTENT "#include \"seqparity/optimized/gpu/${source}\"\n")
+  file(CONFIGURE OUTPUT ${folder}/optimized/gpu/${file} CONTENT "@mutated@" @ONLY)
+  file(CONFIGURE OUTPUT ${folder}/mutant.cc CONTENT "#include \"optimized/gpu/${source}\"\n")
   seqparity_emulated_module(seqparity_mutant_${name} ${folder} ${folder}/mutant.cc)
   target_include_directories(seqparity_mutant_${name} BEFORE PRIVATE ${folder})
   target_compile_options(seqparity_mutant_${name} PRIVATE
@@ -65,7 +65,6 @@ set(bench_dir ${PROJECT_SOURCE_DIR}/bench/gpu)
 seqparity_test(gpu_emulated
   SOURCES emulated_test.cc padded_test.cc results_test.cc ${bench_dir}/ours.cc ${bench_dir}/padded.cc
   USES seqparity_emulated_entry seqparity::cpu seqparity::hash_cases)
-target_include_directories(test_gpu_emulated PRIVATE ${bench_dir})
 target_compile_definitions(test_gpu_emulated PRIVATE SEQPARITY_MODULE_DIR="${module_dir}")
 add_dependencies(test_gpu_emulated seqparity_emulated_module)
 
@@ -84,7 +83,6 @@ if(TARGET seqparity_gpu_module)
   add_executable(gpu_tests results_test.cc ${gpu_dir}/device.cc)
   seqparity_compile_options(gpu_tests)
   target_compile_options(gpu_tests PRIVATE -O0)
-  target_include_directories(gpu_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(gpu_tests PRIVATE seqparity::gpu seqparity::gpu_backends CUDA::cudart_static
                         seqparity::cpu seqparity::hash_cases GTest::gmock GTest::gtest_main)
 endif()

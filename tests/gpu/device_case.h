@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "optimized/sample_case.h"
-#include "seqparity/core/binding.h"
-#include "seqparity/optimized/gpu/backends.h"
-#include "seqparity/optimized/gpu/runtime.h"
+#include "cases/binding.h"
+#include "optimized/gpu/backends.h"
+#include "optimized/gpu/runtime.h"
+#include "tests/optimized/sample_case.h"
 
 namespace seqparity::testing {
 

@@ -5,11 +5,11 @@
 #include <set>
 
 #include "emulation.h"
-#include "gpu/device_case.h"
-#include "gpu/recipes.h"
-#include "seqparity/optimized/gpu/backends.h"
-#include "seqparity/optimized/gpu/resident.cuh"
-#include "seqparity/optimized/gpu/staging.h"
+#include "optimized/gpu/backends.h"
+#include "optimized/gpu/resident.cuh"
+#include "optimized/gpu/staging.h"
+#include "tests/gpu/device_case.h"
+#include "tests/gpu/recipes.h"
 
 namespace seqparity::testing {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "contender.h"
+#include "bench/gpu/contender.h"
 
 namespace seqparity::bench {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "optimized/hash_cases.h"
-#include "seqparity/optimized/gpu/runtime.h"
+#include "optimized/gpu/runtime.h"
+#include "tests/optimized/hash_cases.h"
 
 namespace seqparity::testing {
 

@@ -4,10 +4,10 @@
 
 #include <cmath>
 
-#include "gpu/device_case.h"
-#include "gpu/recipes.h"
-#include "seqparity/optimized/cpu/backends.h"
-#include "seqparity/optimized/gpu/backends.h"
+#include "optimized/cpu/backends.h"
+#include "optimized/gpu/backends.h"
+#include "tests/gpu/device_case.h"
+#include "tests/gpu/recipes.h"
 
 namespace seqparity::testing {
 namespace {

@@ -1,6 +1,6 @@
 // Experiments whose faults the bound catches first in `selftest`, each shown to be able to fail by itself.
 
-#include "seqparity/harness/gate.h"
+#include "harness/commands/gate.h"
 
 #include <gtest/gtest.h>
 
@@ -8,12 +8,12 @@
 #include <xmmintrin.h>
 #endif
 
-#include "drawn.h"
-#include "seqparity/core/error.h"
-#include "seqparity/harness/backends.h"
-#include "seqparity/harness/causes.h"
-#include "seqparity/harness/experiments.h"
-#include "seqparity/reports/status.h"
+#include "core/error.h"
+#include "harness/adapters/backends.h"
+#include "harness/properties/experiments.h"
+#include "harness/triage/causes.h"
+#include "reports/status.h"
+#include "tests/drawn.h"
 
 namespace seqparity {
 namespace {
@@ -31,13 +31,13 @@ Backend with_wrong_gradient(double factor) {
 }
 
 /// Whether the experiment's property holds, with the bound not consulted.
-bool holds_alone(const Backend& backend, void (*experiment)(Trial&), const std::string& property) {
+bool holds_alone(const Backend& backend, void (*experiment)(CheckedCase&), const std::string& property) {
   const Case subject = drawn(gru_layer(), DType::float64, {}, {2, 3});
   const KernelWatch watch;
-  Trial trial(backend, subject, watch);
-  trial.result = trial.first_run.run();
-  experiment(trial);
-  return trial.outcome.properties.at(property);
+  CheckedCase checked(backend, subject, watch);
+  checked.result = checked.first_run.run();
+  experiment(checked);
+  return checked.outcome.properties.at(property);
 }
 
 TEST(Experiments, FiniteDifferencesCatchAWrongGradient) {
@@ -57,12 +57,12 @@ TEST(Experiments, DriftMustShowInMoreThanAFewSequences) {
     const Case subject = drawn(lstm_layer(), DType::float32, {}, fuzz::Lengths(8, kSteps));
     const Backend backend = find_backend("reference");
     const KernelWatch watch;
-    Trial trial(backend, subject, watch);
-    trial.result = trial.first_run.run();
-    Tensor& hidden = trial.result.at("hidden");
+    CheckedCase checked(backend, subject, watch);
+    checked.result = checked.first_run.run();
+    Tensor& hidden = checked.result.at("hidden");
     for (Index at = 0; at < drifting * kSteps * hidden.columns(); ++at) hidden.set(at, hidden.get(at) + 1e-4);
-    experiments::drift(trial);
-    return trial.outcome.properties.at("drift");
+    experiments::drift(checked);
+    return checked.outcome.properties.at("drift");
   };
   EXPECT_TRUE(holds_with(1));
   EXPECT_FALSE(holds_with(4));
@@ -73,12 +73,12 @@ TEST(Experiments, OtherBatchesAndChunksAreJudged) {
   const Case subject = drawn(gru_layer(), DType::float64, {}, {4, 5, 6});
   Backend backend = find_backend("reference");
   backend.claims.clear();
-  const auto holds = [&](void (*experiment)(Trial&)) {
+  const auto holds = [&](void (*experiment)(CheckedCase&)) {
     const KernelWatch watch;
-    Trial trial(backend, subject, watch);
-    trial.start();
-    experiment(trial);
-    return trial.outcome.properties.at("other_ways_to_call");
+    CheckedCase checked(backend, subject, watch);
+    checked.start();
+    experiment(checked);
+    return checked.outcome.properties.at("other_ways_to_call");
   };
   EXPECT_TRUE(holds(experiments::any_batch));
   EXPECT_TRUE(holds(experiments::chunks));
@@ -120,8 +120,8 @@ TEST(Causes, AlignmentIsTestedAgainOnEachCase) {
     right(call);
   };
   const auto fits = [&](const fuzz::Lengths& lengths) {
-    return still_fits(candidate.backend, *candidate.examiner(),
-                      drawn(gru_layer(), DType::float32, {}, lengths), {"needs_alignment"}, 1);
+    return still_fits(candidate.backend, *candidate.runner(), drawn(gru_layer(), DType::float32, {}, lengths),
+                      {"needs_alignment"}, 1);
   };
   EXPECT_TRUE(fits({1, 2, 3}));
   EXPECT_FALSE(fits({1, 2}));

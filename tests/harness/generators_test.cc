@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <set>
 
-#include "drawn.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/files.h"
-#include "seqparity/fuzz/classes.h"
-#include "seqparity/fuzz/cut.h"
-#include "seqparity/fuzz/plan.h"
-#include "seqparity/fuzz/shrink.h"
-#include "seqparity/golden/manifest.h"
+#include "core/text.h"
+#include "formats/files.h"
+#include "fuzz/classes.h"
+#include "fuzz/cut.h"
+#include "fuzz/plan.h"
+#include "fuzz/shrink.h"
+#include "golden/manifest.h"
+#include "tests/drawn.h"
 
 namespace seqparity {
 namespace {
@@ -21,7 +21,7 @@ TEST(Plan, CoversEveryClassEvenWhenQuick) {
     int truth_cases = 0;
     for (const fuzz::Recipe& recipe : fuzz::gate_plan(*layer, DType::float32, 5, true)) {
       for (const std::string& name : fuzz::classes_of(recipe.draw())) covered.insert(name);
-      truth_cases += recipe.wishes.property == "truth" ? 1 : 0;
+      truth_cases += recipe.request.property == "truth" ? 1 : 0;
     }
     EXPECT_GE(truth_cases, 20);
     for (const auto& [family, members] : fuzz::families_of(*layer)) {
@@ -38,7 +38,7 @@ TEST(Plan, CoversEveryClassEvenWhenQuick) {
 TEST(Plan, ReachesTwoLargeSizesAtOnceWithEitherValueOfAnOption) {
   std::set<std::string> met;
   for (const fuzz::Recipe& recipe : fuzz::gate_plan(gru_layer(), DType::float32, 5, false)) {
-    if (recipe.wishes.widths.empty()) continue;
+    if (recipe.request.widths.empty()) continue;
     const Case subject = recipe.draw();
     const Sizes sizes = validate(subject);
     const Index longest = std::ranges::max(fuzz::lengths_of(subject, subject.layer->tensor("offsets")));

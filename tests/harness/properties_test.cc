@@ -3,12 +3,12 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "seqparity/core/text.h"
-#include "seqparity/fuzz/classes.h"
-#include "seqparity/fuzz/cut.h"
-#include "seqparity/fuzz/generate.h"
-#include "seqparity/harness/backends.h"
-#include "seqparity/harness/examine.h"
+#include "core/text.h"
+#include "fuzz/classes.h"
+#include "fuzz/cut.h"
+#include "fuzz/generate.h"
+#include "harness/adapters/backends.h"
+#include "harness/worker/task.h"
 
 namespace seqparity {
 namespace {
@@ -20,12 +20,12 @@ class RapidCheckSource final : public fuzz::Source {
   }
 };
 
-Case any_case(const fuzz::Wishes& wishes = {},
+Case any_case(const fuzz::CaseRequest& request = {},
               const std::vector<DType>& types = {DType::float32, DType::float64}) {
   RapidCheckSource source;
   const Layer* layer = source.pick(all_layers());
   const DType dtype = source.pick(types);
-  return fuzz::generate(*layer, dtype, wishes, source);
+  return fuzz::generate(*layer, dtype, request, source);
 }
 
 /// Checks that nothing is found, and that `property` was really put to the test.

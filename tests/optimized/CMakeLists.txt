@@ -3,7 +3,6 @@ add_library(seqparity::hash_cases ALIAS seqparity_hash_cases)
 seqparity_compile_options(seqparity_hash_cases)
 target_compile_options(seqparity_hash_cases PRIVATE -O1)
 target_compile_definitions(seqparity_hash_cases PRIVATE SEQPARITY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_include_directories(seqparity_hash_cases PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(seqparity_hash_cases PUBLIC seqparity::core)
 
 # Also shows that seqparity::cpu links without OpenBLAS.

@@ -6,7 +6,7 @@
 #include <iostream>
 #include <random>
 
-#include "seqparity/optimized/cpu/cpu.h"
+#include "optimized/cpu/cpu.h"
 
 // The accuracy of the elementary functions, through seq_concat, against the C library in a wider type.
 

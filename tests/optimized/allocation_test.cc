@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <thread>
 
-#include "optimized/sample_case.h"
-#include "seqparity/core/binding.h"
-#include "seqparity/optimized/cpu/cpu.h"
-#include "seqparity/optimized/cpu/openblas.h"
+#include "cases/binding.h"
+#include "optimized/cpu/cpu.h"
+#include "optimized/cpu/openblas.h"
+#include "tests/optimized/sample_case.h"
 
 // A program of its own, because it replaces operator new to count what is allocated.
 

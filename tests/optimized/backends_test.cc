@@ -1,14 +1,14 @@
-#include "seqparity/optimized/cpu/backends.h"
+#include "optimized/cpu/backends.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <thread>
 
-#include "optimized/hash_cases.h"
-#include "optimized/on_each_target.h"
-#include "seqparity/optimized/cpu/threads.h"
-#include "seqparity/reference/backend.h"
+#include "optimized/cpu/threads.h"
+#include "reference/backend.h"
+#include "tests/optimized/hash_cases.h"
+#include "tests/optimized/on_each_target.h"
 
 // The gate judges both backends on the default target. These tests add the other targets, and the batches
 // that are large enough for every way of sharing work among threads.

@@ -1,4 +1,4 @@
-#include "optimized/hash_cases.h"
+#include "tests/optimized/hash_cases.h"
 
 #include <array>
 #include <bit>
@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <fstream>
 
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
+#include "core/error.h"
+#include "core/text.h"
 
 namespace seqparity::testing {
 

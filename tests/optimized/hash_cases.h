@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "optimized/sample_case.h"
-#include "seqparity/core/backend.h"
+#include "cases/backend.h"
+#include "tests/optimized/sample_case.h"
 
 // The cases whose results are kept as hashes in hashes.txt. A backend that follows docs/reproducibility.md
 // reproduces them all. Link seqparity::hash_cases, which needs no test library.

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <vector>
 
-#include "optimized/on_each_target.h"
-#include "seqparity/optimized/cpu/cpu.h"
+#include "optimized/cpu/cpu.h"
+#include "tests/optimized/on_each_target.h"
 
 // Outputs of 16 MB and more are written past the caches, by other code than small ones.
 

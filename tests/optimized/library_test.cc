@@ -4,11 +4,11 @@
 
 #include <cfenv>
 
-#include "optimized/on_each_target.h"
-#include "optimized/sample_case.h"
-#include "seqparity/core/binding.h"
-#include "seqparity/optimized/cpu/backends.h"
-#include "seqparity/optimized/cpu/cpu.h"
+#include "cases/binding.h"
+#include "optimized/cpu/backends.h"
+#include "optimized/cpu/cpu.h"
+#include "tests/optimized/on_each_target.h"
+#include "tests/optimized/sample_case.h"
 
 // What a program that links the kernels relies on, besides their results.
 

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "seqparity/optimized/cpu/simd/routines.h"
+#include "optimized/cpu/simd/routines.h"
 
 namespace seqparity::testing {
 

@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <exception>
 
-#include "optimized/hash_cases.h"
-#include "seqparity/optimized/cpu/backends.h"
+#include "optimized/cpu/backends.h"
+#include "tests/optimized/hash_cases.h"
 
 int main() try {
   const seqparity::Backend backend = seqparity::cpu::backend();

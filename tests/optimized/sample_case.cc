@@ -1,11 +1,11 @@
-#include "optimized/sample_case.h"
+#include "tests/optimized/sample_case.h"
 
 #include <array>
 #include <cmath>
 #include <limits>
 #include <random>
 
-#include "seqparity/core/text.h"
+#include "core/text.h"
 
 namespace seqparity::testing {
 namespace {

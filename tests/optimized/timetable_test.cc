@@ -1,4 +1,4 @@
-#include "seqparity/optimized/cpu/timetable.h"
+#include "optimized/cpu/timetable.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,10 @@
 seqparity_test(oracle
   SOURCES bound_test.cc diagnosis_test.cc golden_test.cc truth_test.cc
-  USES seqparity::fuzz seqparity::golden seqparity::openblas seqparity::reference)
+  USES seqparity::diagnosis seqparity::golden seqparity::openblas seqparity::reference)
 
 # Apart from the tests, because it needs optimising.
 add_library(simulated_kernel STATIC rules/computation.cc rules/kernel.cc rules/layers.cc)
 seqparity_compile_options(simulated_kernel)
-target_include_directories(simulated_kernel PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(simulated_kernel PRIVATE -O1)
 target_link_libraries(simulated_kernel PUBLIC seqparity::oracle PRIVATE Boost::headers)
 

@@ -4,13 +4,13 @@
 #include <functional>
 #include <set>
 
-#include "drawn.h"
-#include "seqparity/core/error.h"
-#include "seqparity/optimized/cpu/backends.h"
-#include "seqparity/oracle/end_to_end.h"
-#include "seqparity/oracle/judge.h"
-#include "seqparity/oracle/resolution.h"
-#include "seqparity/reference/backend.h"
+#include "core/error.h"
+#include "optimized/cpu/backends.h"
+#include "oracle/end_to_end.h"
+#include "oracle/judge.h"
+#include "oracle/resolution.h"
+#include "reference/backend.h"
+#include "tests/drawn.h"
 
 namespace seqparity {
 namespace {
@@ -52,8 +52,8 @@ void expect_rubbish_never_passes(const Case& subject, Index subsets) {
       [](double value) { return -value; }};
   const Index all = Index{1} << (right.size() - 1);
   for (const auto& [victim, tensor] : right) {
-    for (Index trial = 0; trial < (subsets > 0 ? subsets : all); ++trial) {
-      Index present = subsets == 0 ? trial : trial < 2 ? trial * (all - 1) : random.below(all);
+    for (Index checked = 0; checked < (subsets > 0 ? subsets : all); ++checked) {
+      Index present = subsets == 0 ? checked : checked < 2 ? checked * (all - 1) : random.below(all);
       Result result;
       for (const auto& [name, other] : right) {
         if (name == victim) continue;
@@ -61,12 +61,12 @@ void expect_rubbish_never_passes(const Case& subject, Index subsets) {
         present /= 2;
       }
       Tensor& rubbish = result[victim] = tensor;
-      const auto& kind = kinds[tensor.dtype() == DType::int64 ? 1 : trial % kinds.size()];
+      const auto& kind = kinds[tensor.dtype() == DType::int64 ? 1 : checked % kinds.size()];
       for (Index i = 0; i < rubbish.size(); ++i) rubbish.set(i, kind(tensor.get(i)));
       const Judgement judgement = judged(subject, result);
       const bool forward = subject.layer->tensor(victim).role == Role::output;
       ASSERT_NE(forward ? judgement.forward : judgement.backward, Verdict::pass)
-          << subject.layer->name << " " << victim << " " << trial;
+          << subject.layer->name << " " << victim << " " << checked;
     }
   }
 }

@@ -1,12 +1,12 @@
 // Diagnosis from one case and its result, as `judge` has it. `seqparity selftest` covers it with a kernel at
 // hand.
 
-#include "seqparity/oracle/diagnosis.h"
+#include "diagnosis/diagnosis.h"
 
 #include <gmock/gmock.h>
 
-#include "drawn.h"
-#include "seqparity/reference/backend.h"
+#include "reference/backend.h"
+#include "tests/drawn.h"
 
 namespace seqparity {
 namespace {

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <set>
 
-#include "seqparity/fuzz/classes.h"
-#include "seqparity/golden/manifest.h"
-#include "seqparity/golden/verify.h"
-#include "seqparity/reference/backend.h"
+#include "fuzz/classes.h"
+#include "golden/manifest.h"
+#include "golden/verify.h"
+#include "reference/backend.h"
 
 namespace seqparity {
 namespace {

@@ -1,11 +1,11 @@
-#include "seqparity/oracle/truth.h"
+#include "oracle/truth.h"
 
 #include <gtest/gtest.h>
 
-#include "drawn.h"
-#include "seqparity/fuzz/classes.h"
-#include "seqparity/fuzz/values.h"
-#include "seqparity/oracle/judge.h"
+#include "fuzz/classes.h"
+#include "fuzz/values.h"
+#include "oracle/judge.h"
+#include "tests/drawn.h"
 
 namespace seqparity {
 namespace {

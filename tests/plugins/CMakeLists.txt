@@ -1,5 +1,5 @@
 seqparity_test(conventions
-  SOURCES conventions_test.cc foreign_test.cc library_kernels.cc
+  SOURCES conventions_test.cc kernel_adapter_test.cc library_kernels.cc
   USES seqparity::harness seqparity::reference)
 
 enable_language(C)

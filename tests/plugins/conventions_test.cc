@@ -4,17 +4,17 @@
 
 #include <cmath>
 
-#include "plugins/library_kernels.h"
-#include "seqparity/core/error.h"
-#include "seqparity/core/text.h"
-#include "seqparity/formats/conventions.h"
-#include "seqparity/formats/files.h"
-#include "seqparity/formats/safetensors.h"
-#include "seqparity/formats/translator.h"
-#include "seqparity/fuzz/generate.h"
-#include "seqparity/harness/declaration.h"
-#include "seqparity/harness/single_case.h"
-#include "seqparity/oracle/judge.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/conventions.h"
+#include "formats/files.h"
+#include "formats/safetensors.h"
+#include "formats/translator.h"
+#include "fuzz/generate.h"
+#include "harness/adapters/declaration.h"
+#include "harness/commands/single_case.h"
+#include "oracle/judge.h"
+#include "tests/plugins/library_kernels.h"
 
 namespace seqparity {
 namespace {
@@ -22,9 +22,9 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-const std::vector<Dialect>& foreign_dialects() {
-  static const std::vector<Dialect> all = [] {
-    std::vector<Dialect> made;
+const std::vector<DataFormat>& library_formats() {
+  static const std::vector<DataFormat> all = [] {
+    std::vector<DataFormat> made;
     for (const Convention convention : {Convention::onnx, Convention::pytorch, Convention::keras}) {
       for (const Layout layout : {Layout::packed, Layout::time_major, Layout::batch_major})
         made.push_back({convention, layout});
@@ -34,21 +34,21 @@ const std::vector<Dialect>& foreign_dialects() {
   return all;
 }
 
-/// With every tensor that the dialect has.
-Case full_case(const Layer& layer, const Dialect& dialect, std::uint64_t seed) {
-  Declaration declaration{.layer = &layer, .tensors = all_tensors(layer, dialect)};
+/// With every tensor that the data format has.
+Case full_case(const Layer& layer, const DataFormat& data_format, std::uint64_t seed) {
+  Declaration declaration{.layer = &layer, .tensors = all_tensors(layer, data_format)};
   apply_limits(&layer == &gru_layer() ? "reverse=any linear_before_reset=any accumulate=false"
                                       : "reverse=any accumulate=false",
                layer, declaration.limits);
-  const Support support = understand(declaration, dialect).support;
-  fuzz::Wishes wishes{{{"upstream", "all"}, {"wanted", "default"}, {"width", "3"}}};
+  const Support support = parse_declaration(declaration, data_format).support;
+  fuzz::CaseRequest request{{{"upstream", "all"}, {"wanted", "default"}, {"width", "3"}}};
   for (const char* name : {"input_weight", "bias", "state_bias", "peephole", "h0", "c0"})
-    wishes.classes[name] = "random";
-  wishes.lengths = {2, 4, 0, 1, 3};
-  wishes.support = &support;
+    request.classes[name] = "random";
+  request.lengths = {2, 4, 0, 1, 3};
+  request.support = &support;
   fuzz::Random random(seed);
-  Case subject = fuzz::generate(layer, DType::float32, wishes, random);
-  subject.dialect = dialect;
+  Case subject = fuzz::generate(layer, DType::float32, request, random);
+  subject.data_format = data_format;
   return subject;
 }
 
@@ -62,13 +62,14 @@ constexpr const char* kTorchGru = R"("layer": "gru", "convention": "pytorch")";
 constexpr const char* kTorchWeights = R"("weight_ih_l0": [[1], [2], [3]], "weight_hh_l0": [[4], [5], [6]])";
 
 TEST(Conventions, ForwardAgreesWithEachLibrarysDefinition) {
-  for (const Dialect& dialect : foreign_dialects()) {
+  for (const DataFormat& data_format : library_formats()) {
     for (const Layer* layer : {&gru_layer(), &lstm_layer()}) {
       for (std::uint64_t seed = 0; seed < 6; ++seed) {
-        SCOPED_TRACE(
-            text(layer->name, " ", name_of(dialect.convention), " ", name_of(dialect.layout), " ", seed));
-        const Case subject = full_case(*layer, dialect, seed);
-        const Tensors outputs = library_forward(*layer, subject.attributes, dialect, foreign_inputs(subject));
+        SCOPED_TRACE(text(layer->name, " ", name_of(data_format.convention), " ", name_of(data_format.layout),
+                          " ", seed));
+        const Case subject = full_case(*layer, data_format, seed);
+        const Tensors outputs =
+            library_forward(*layer, subject.attributes, data_format, library_inputs(subject));
         const std::vector<Result> results = native_results(subject, outputs);
         ASSERT_EQ(results.size(), 1U);
         EXPECT_EQ(judge(subject, results[0], contract_for(subject)).forward, Verdict::pass);
@@ -78,12 +79,12 @@ TEST(Conventions, ForwardAgreesWithEachLibrarysDefinition) {
 }
 
 TEST(Conventions, ShapesAreTheLibrarysOwn) {
-  const auto shapes = [](const Layer& layer, const Dialect& dialect) {
-    Case subject = full_case(layer, dialect, 1);
-    subject.attributes = default_attributes(layer, dialect.convention);
+  const auto shapes = [](const Layer& layer, const DataFormat& data_format) {
+    Case subject = full_case(layer, data_format, 1);
+    subject.attributes = default_attributes(layer, data_format.convention);
     if (!subject.attributes.linear_before_reset) subject.tensors.erase("state_bias");
-    Tensors all = foreign_inputs(subject);
-    all.merge(foreign_result(subject, run_directly(reference::backend(), subject)));
+    Tensors all = library_inputs(subject);
+    all.merge(library_result(subject, run_directly(reference::backend(), subject)));
     std::map<std::string, Shape> found;
     for (const auto& [name, tensor] : all) found[name] = tensor.shape();
     return found;
@@ -123,10 +124,10 @@ TEST(Conventions, BothBiasesMatterAndTheirSumIsExact) {
 }
 
 TEST(Conventions, PaddingIsRubbishInInputsAndZeroInUpstreamGradients) {
-  const Tensors foreign = foreign_inputs(full_case(gru_layer(), {Convention::keras, Layout::batch_major}, 3));
+  const Tensors theirs = library_inputs(full_case(gru_layer(), {Convention::keras, Layout::batch_major}, 3));
   // Sequence 2 is empty.
   const auto row = [&](const char* name) {
-    return foreign.at(name).get(Index{2} * 4 * foreign.at(name).columns());
+    return theirs.at(name).get(Index{2} * 4 * theirs.at(name).columns());
   };
   EXPECT_GE(std::abs(row("inputs")), 2);
   EXPECT_EQ(row("grad_outputs"), 0);
@@ -135,24 +136,24 @@ TEST(Conventions, PaddingIsRubbishInInputsAndZeroInUpstreamGradients) {
 TEST(ConventionFiles, ComeBackAsTheyWereWritten) {
   const std::filesystem::path path =
       std::filesystem::path(testing::TempDir()) / text("convention-", getpid(), ".safetensors");
-  std::vector<Dialect> dialects = foreign_dialects();
-  dialects.push_back({Convention::paddle, Layout::batch_major});
-  for (const Dialect& dialect : dialects) {
+  std::vector<DataFormat> data_formats = library_formats();
+  data_formats.push_back({Convention::paddle, Layout::batch_major});
+  for (const DataFormat& data_format : data_formats) {
     for (const Layer* layer : {&gru_layer(), &lstm_layer()}) {
-      const Case subject = full_case(*layer, dialect, 4);
+      const Case subject = full_case(*layer, data_format, 4);
       write_case(path, subject);
       const Case read = read_case(path);
       EXPECT_EQ(read.tensors, subject.tensors);
       EXPECT_EQ(read.attributes, subject.attributes);
-      EXPECT_EQ(foreign_inputs(read), foreign_inputs(subject));
+      EXPECT_EQ(library_inputs(read), library_inputs(subject));
       // A worker gets the case in our own form.
       Case sent = decode_case(encode_case(read), "bytes");
-      sent.dialect = read.dialect;
+      sent.data_format = read.data_format;
       EXPECT_EQ(sent, read);
 
       Result result = run_directly(reference::backend(), read);
-      write_result(path, foreign_result(read, result));
-      if (dialect.convention != Convention::paddle) result.erase("cell");
+      write_result(path, library_result(read, result));
+      if (data_format.convention != Convention::paddle) result.erase("cell");
       EXPECT_EQ(read_results(path, read), std::vector{result});
     }
   }
@@ -166,7 +167,7 @@ TEST(ConventionFiles, BiasesThatCancelWidenTheBound) {
           kTorchWeights,
           R"(, "input": [[[0.3]]], "h_0": [[[0.1]]], "bias_ih_l0": [1000.1, 1000.1, 0], "bias_hh_l0": [-1000, -1000, 0])"));
   const Result result = native_results(subject, library_forward(gru_layer(), subject.attributes,
-                                                                subject.dialect, foreign_inputs(subject)))
+                                                                subject.data_format, library_inputs(subject)))
                             .at(0);
   EXPECT_NE(judge(subject, result, contract_for(subject)).forward, Verdict::fail);
   subject.bias_parts = {};
@@ -176,9 +177,9 @@ TEST(ConventionFiles, BiasesThatCancelWidenTheBound) {
 TEST(ConventionFiles, EitherBiasGradientCanFail) {
   const Case subject = full_case(lstm_layer(), {Convention::pytorch, Layout::time_major}, 5);
   for (const char* name : {"grad_bias_ih_l0", "grad_bias_hh_l0"}) {
-    Tensors foreign = foreign_result(subject, run_directly(reference::backend(), subject));
-    foreign.at(name).set(7, foreign.at(name).get(7) + 0.01);
-    const Result reading = worst_reading(subject, native_results(subject, foreign), {});
+    Tensors theirs = library_result(subject, run_directly(reference::backend(), subject));
+    theirs.at(name).set(7, theirs.at(name).get(7) + 0.01);
+    const Result reading = worst_reading(subject, native_results(subject, theirs), {});
     EXPECT_EQ(judge(subject, reading, contract_for(subject)).backward, Verdict::fail) << name;
   }
 }

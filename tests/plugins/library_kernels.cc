@@ -1,26 +1,27 @@
-#include "plugins/library_kernels.h"
+#include "tests/plugins/library_kernels.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "seqparity/core/text.h"
-#include "seqparity/formats/conventions.h"
+#include "core/text.h"
+#include "formats/conventions.h"
 
 namespace seqparity {
 namespace {
 
 class LibraryPass {
  public:
-  LibraryPass(const Layer& layer, const Attributes& attributes, const Dialect& dialect, const Tensors& given)
+  LibraryPass(const Layer& layer, const Attributes& attributes, const DataFormat& data_format,
+              const Tensors& given)
       : gru_(&layer == &gru_layer()),
         attributes_(attributes),
-        dialect_(dialect),
+        data_format_(data_format),
         given_(given),
         input_(*tensor("X", "input", "inputs")),
         recurrent_(*tensor("R", "weight_hh_l0", "recurrent_kernel")),
         width_(keras() ? recurrent_.rows() : recurrent_.columns()),
         order_(gru_ ? pick("zrh", "rzh", "zrh") : pick("iofc", "ifco", "ifco")) {
-    const bool packed = dialect.layout == Layout::packed;
+    const bool packed = data_format.layout == Layout::packed;
     const Offsets counts =
         (packed ? &given.at("offsets") : tensor("sequence_lens", "lengths", "lengths"))->indices();
     for (Index s = packed ? 1 : 0; s < counts.size(); ++s)
@@ -37,9 +38,9 @@ class LibraryPass {
     for (Index s = 0, first = 0; s < count; first += lengths_[s++]) {
       for (Index step = 0; step < lengths_[s]; ++step) {
         const Index t = attributes_.reverse ? lengths_[s] - 1 - step : step;
-        const Index row = dialect_.layout == Layout::packed       ? first + t
-                          : dialect_.layout == Layout::time_major ? t * count + s
-                                                                  : s * shape[1] + t;
+        const Index row = data_format_.layout == Layout::packed       ? first + t
+                          : data_format_.layout == Layout::time_major ? t * count + s
+                                                                      : s * shape[1] + t;
         float* h = hidden.data<float>() + s * width_;
         x_ = input_.data<float>() + row * input_.columns();
         gru_ ? gru_step(h) : lstm_step(h, cell.data<float>() + s * width_);
@@ -52,9 +53,9 @@ class LibraryPass {
   }
 
  private:
-  bool keras() const { return dialect_.convention == Convention::keras; }
+  bool keras() const { return data_format_.convention == Convention::keras; }
   std::string pick(const char* onnx, const char* pytorch, const char* in_keras) const {
-    return keras() ? in_keras : dialect_.convention == Convention::onnx ? onnx : pytorch;
+    return keras() ? in_keras : data_format_.convention == Convention::onnx ? onnx : pytorch;
   }
   const Tensor* tensor(const char* onnx, const char* pytorch, const char* in_keras) const {
     return find(given_, pick(onnx, pytorch, in_keras));
@@ -69,7 +70,7 @@ class LibraryPass {
     const Index outputs = std::ssize(order_) * width_;
     const Index out = static_cast<Index>(order_.find(gate)) * width_ + j;
     const Tensor* bias = tensor("B", which == 0 ? "bias_ih_l0" : "bias_hh_l0", "bias");
-    const Index at = out + (dialect_.convention == Convention::pytorch ? 0 : which * outputs);
+    const Index at = out + (data_format_.convention == Convention::pytorch ? 0 : which * outputs);
     float sum = bias != nullptr && at < bias->size() ? bias->data<float>()[at] : 0;
     for (Index k = 0; k < size; ++k)
       sum += x[k] * weight.data<float>()[keras() ? k * outputs + out : out * size + k];
@@ -114,7 +115,7 @@ class LibraryPass {
 
   bool gru_;
   const Attributes& attributes_;
-  const Dialect& dialect_;
+  const DataFormat& data_format_;
   const Tensors& given_;
   const Tensor& input_;
   const Tensor& recurrent_;
@@ -124,21 +125,21 @@ class LibraryPass {
   const float* x_ = nullptr;
 };
 
-void run_reference(const ForeignCall& call, const Dialect& dialect) {
+void run_reference(const UserCall& call, const DataFormat& data_format) {
   Case subject(*call.layer, call.dtype);
   subject.attributes = call.attributes;
-  subject.dialect = dialect;
+  subject.data_format = data_format;
   Tensors given;
-  for (const ForeignSpec& spec : foreign_specs(*call.layer, dialect)) {
-    const ForeignBuffer* buffer = buffer_named(call, spec.name);
+  for (const LibraryTensor& spec : library_tensors(*call.layer, data_format)) {
+    const UserBuffer* buffer = buffer_named(call, spec.name);
     if (buffer != nullptr && buffer->written) subject.wanted.push_back(spec.name);
     if (buffer == nullptr || spec.role == Role::output || spec.role == Role::gradient) continue;
     Tensor& tensor = given[spec.name] = Tensor(buffer->dtype, buffer->shape);
     std::copy_n(static_cast<const std::byte*>(buffer->data), tensor.bytes().size(), tensor.bytes().begin());
   }
-  adopt_foreign_inputs(subject, given);
-  const Tensors result = foreign_result(subject, run_directly(reference::backend(), subject));
-  for (const ForeignBuffer& buffer : call.tensors) {
+  import_library_inputs(subject, given);
+  const Tensors result = library_result(subject, run_directly(reference::backend(), subject));
+  for (const UserBuffer& buffer : call.tensors) {
     const bool adds = call.accumulate && buffer.name.starts_with("grad_");
     for (Index i = 0; buffer.written && i < element_count(buffer.shape); ++i)
       store(buffer.dtype, buffer.data, i,
@@ -148,26 +149,29 @@ void run_reference(const ForeignCall& call, const Dialect& dialect) {
 
 }  // namespace
 
-Tensors library_forward(const Layer& layer, const Attributes& attributes, const Dialect& dialect,
+Tensors library_forward(const Layer& layer, const Attributes& attributes, const DataFormat& data_format,
                         const Tensors& given) {
-  return LibraryPass(layer, attributes, dialect, given).run();
+  return LibraryPass(layer, attributes, data_format, given).run();
 }
 
-ForeignKernel reference_kernel(const Layer& layer, const Dialect& dialect, const std::string& limits,
-                               const std::function<void(const ForeignCall&)>& after) {
-  Declaration declaration{.layer = &layer, .tensors = all_tensors(layer, dialect)};
+UserKernel reference_kernel(const Layer& layer, const DataFormat& data_format, const std::string& limits,
+                            const std::function<void(const UserCall&)>& after) {
+  Declaration declaration{.layer = &layer, .tensors = all_tensors(layer, data_format)};
   apply_limits(limits, layer, declaration.limits);
-  const auto run = [=](const ForeignCall& call) {
-    run_reference(call, dialect);
+  const auto run = [=](const UserCall& call) {
+    run_reference(call, data_format);
     if (after) after(call);
   };
-  return {
-      .name = "foreign", .dialect = dialect, .declarations = {declaration}, .forward = run, .backward = run};
+  return {.name = "theirs",
+          .data_format = data_format,
+          .declarations = {declaration},
+          .forward = run,
+          .backward = run};
 }
 
-const ForeignBuffer* buffer_named(const ForeignCall& call, std::string_view name) {
+const UserBuffer* buffer_named(const UserCall& call, std::string_view name) {
   const auto found = std::find_if(call.tensors.begin(), call.tensors.end(),
-                                  [&](const ForeignBuffer& buffer) { return buffer.name == name; });
+                                  [&](const UserBuffer& buffer) { return buffer.name == name; });
   return found == call.tensors.end() ? nullptr : &*found;
 }
 

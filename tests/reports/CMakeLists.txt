@@ -6,7 +6,6 @@ seqparity_test(reports
 add_executable(print_sample_report print_sample_report.cc)
 seqparity_compile_options(print_sample_report)
 target_compile_options(print_sample_report PRIVATE -O0)
-target_include_directories(print_sample_report PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(print_sample_report PRIVATE seqparity::reports)
 function(has_jsonschema result interpreter)
   execute_process(COMMAND ${interpreter} -c "import jsonschema" RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)

@@ -1,7 +1,7 @@
 // The rule of evidence, on outcomes that are made up.
 
-#include "reports/matchers.h"
-#include "seqparity/reports/merge.h"
+#include "reports/merge.h"
+#include "tests/reports/matchers.h"
 
 namespace seqparity {
 namespace {

@@ -1,7 +1,7 @@
 #include <bit>
 
-#include "reports/matchers.h"
-#include "seqparity/reports/outcome_bytes.h"
+#include "reports/outcome_bytes.h"
+#include "tests/reports/matchers.h"
 
 namespace seqparity {
 namespace {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "reports/samples.h"
-#include "seqparity/core/error.h"
+#include "core/error.h"
+#include "tests/reports/samples.h"
 
 namespace seqparity {
 

@@ -1,6 +1,6 @@
-#include "seqparity/reports/merge.h"
+#include "reports/merge.h"
 
-#include "reports/matchers.h"
+#include "tests/reports/matchers.h"
 
 namespace seqparity {
 namespace {

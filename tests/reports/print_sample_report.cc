@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "reports/samples.h"
+#include "tests/reports/samples.h"
 
 int main(int count, char** arguments) try {
   using namespace seqparity;

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "seqparity/core/text.h"
-#include "seqparity/reports/evidence.h"
-#include "seqparity/reports/status.h"
-#include "seqparity/reports/writers.h"
+#include "core/text.h"
+#include "reports/evidence.h"
+#include "reports/status.h"
+#include "reports/writers.h"
 
 namespace seqparity {
 

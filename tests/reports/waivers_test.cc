@@ -1,4 +1,4 @@
-#include "reports/matchers.h"
+#include "tests/reports/matchers.h"
 
 namespace seqparity {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "reports/matchers.h"
-#include "seqparity/reports/charts.h"
-#include "seqparity/reports/escape.h"
+#include "reports/charts.h"
+#include "reports/escape.h"
+#include "tests/reports/matchers.h"
 
 namespace seqparity {
 namespace {

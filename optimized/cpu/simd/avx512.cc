@@ -1,6 +1,6 @@
 #ifdef __x86_64__
 #define SEQPARITY_HIGHWAY_TARGET HWY_AVX3
-#include "seqparity/optimized/cpu/simd/target.h"
+#include "optimized/cpu/simd/target.h"
 
 namespace seqparity::optimized {
 extern constinit const Target kAvx512 = make_target("avx512");

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "seqparity/optimized/common/order.h"
-#include "seqparity/optimized/cpu/simd/product.h"
-#include "seqparity/optimized/cpu/simd/row.h"
+#include "optimized/common/order.h"
+#include "optimized/cpu/simd/product.h"
+#include "optimized/cpu/simd/row.h"
 
 // Weight gradients: products whose depth is one chunk of the batch's rows.
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/optimized/common/gru.h"
-#include "seqparity/optimized/cpu/simd/step.h"
+#include "optimized/common/gru.h"
+#include "optimized/cpu/simd/step.h"
 
 // Each routine copies its arguments, or the compiler would load them again after every store.
 

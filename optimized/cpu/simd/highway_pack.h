@@ -3,8 +3,8 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
-#include "seqparity/optimized/common/scalar.h"
-#include "seqparity/optimized/cpu/grid.h"
+#include "optimized/common/scalar.h"
+#include "optimized/cpu/grid.h"
 
 // A Highway vector as a number type for the formulas, with the operations of common/scalar.h.
 

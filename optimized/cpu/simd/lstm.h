@@ -1,8 +1,8 @@
 #pragma once
 
-#include "seqparity/optimized/common/lstm.h"
-#include "seqparity/optimized/cpu/simd/step.h"
-#include "seqparity/optimized/cpu/simd/writer.h"
+#include "optimized/common/lstm.h"
+#include "optimized/cpu/simd/step.h"
+#include "optimized/cpu/simd/writer.h"
 
 // The gates of lstm and of lstm_step.
 

@@ -1,6 +1,6 @@
 #ifdef __aarch64__
 #define SEQPARITY_HIGHWAY_TARGET HWY_NEON
-#include "seqparity/optimized/cpu/simd/target.h"
+#include "optimized/cpu/simd/target.h"
 
 namespace seqparity::optimized {
 extern constinit const Target kNeon = make_target("neon");

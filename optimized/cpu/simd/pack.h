@@ -1,12 +1,12 @@
 #pragma once
 
-#include "seqparity/optimized/common/scalar.h"
-#include "seqparity/optimized/cpu/grid.h"
+#include "optimized/common/scalar.h"
+#include "optimized/cpu/grid.h"
 
 // Pack<T>, the target's vector of kLanes<T> values, and loops over rows in such vectors.
 
 #ifdef SEQPARITY_HIGHWAY_TARGET
-#include "seqparity/optimized/cpu/simd/highway_pack.h"
+#include "optimized/cpu/simd/highway_pack.h"
 #else
 #define SEQPARITY_TARGET portable
 

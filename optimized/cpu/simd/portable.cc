@@ -1,4 +1,4 @@
-#include "seqparity/optimized/cpu/simd/target.h"
+#include "optimized/cpu/simd/target.h"
 
 namespace seqparity::optimized {
 extern constinit const Target kPortable = make_target("portable");

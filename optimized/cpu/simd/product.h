@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "seqparity/optimized/cpu/simd/routines.h"
-#include "seqparity/optimized/cpu/simd/tile.h"
+#include "optimized/cpu/simd/routines.h"
+#include "optimized/cpu/simd/tile.h"
 
 namespace seqparity::optimized {
 inline namespace SEQPARITY_TARGET {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "seqparity/core/layers.h"
-#include "seqparity/optimized/cpu/grid.h"
+#include "core/layers.h"
+#include "optimized/cpu/grid.h"
 
 // The vectorised routines, as one table for each instruction set. None touches memory outside the elements
 // that it is given, unless its contract says so.

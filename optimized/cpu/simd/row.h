@@ -2,9 +2,9 @@
 
 #include <limits>
 
-#include "seqparity/optimized/common/elementary.h"
-#include "seqparity/optimized/common/order.h"
-#include "seqparity/optimized/cpu/simd/pack.h"
+#include "optimized/common/elementary.h"
+#include "optimized/common/order.h"
+#include "optimized/cpu/simd/pack.h"
 
 // Operations on one contiguous row.
 

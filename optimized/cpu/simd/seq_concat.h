@@ -1,9 +1,9 @@
 #pragma once
 
-#include "seqparity/optimized/common/activation.h"
-#include "seqparity/optimized/cpu/simd/routines.h"
-#include "seqparity/optimized/cpu/simd/row.h"
-#include "seqparity/optimized/cpu/simd/writer.h"
+#include "optimized/common/activation.h"
+#include "optimized/cpu/simd/routines.h"
+#include "optimized/cpu/simd/row.h"
+#include "optimized/cpu/simd/writer.h"
 
 namespace seqparity::optimized {
 inline namespace SEQPARITY_TARGET {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "seqparity/optimized/cpu/simd/pack.h"
-#include "seqparity/optimized/cpu/simd/routines.h"
+#include "optimized/cpu/simd/pack.h"
+#include "optimized/cpu/simd/routines.h"
 
 namespace seqparity::optimized {
 inline namespace SEQPARITY_TARGET {

@@ -9,8 +9,8 @@
 #include <limits>
 #include <utility>
 
-#include "seqparity/optimized/common/order.h"
-#include "seqparity/optimized/cpu/simd/routines.h"
+#include "optimized/common/order.h"
+#include "optimized/cpu/simd/routines.h"
 
 #ifdef SEQPARITY_HIGHWAY_TARGET
 #define HWY_BASELINE_TARGETS SEQPARITY_HIGHWAY_TARGET
@@ -20,12 +20,12 @@
 HWY_BEFORE_NAMESPACE();
 #endif
 
-#include "seqparity/optimized/cpu/simd/chunk_sum.h"
-#include "seqparity/optimized/cpu/simd/gru.h"
-#include "seqparity/optimized/cpu/simd/lstm.h"
-#include "seqparity/optimized/cpu/simd/outer_product.h"
-#include "seqparity/optimized/cpu/simd/product.h"
-#include "seqparity/optimized/cpu/simd/seq_concat.h"
+#include "optimized/cpu/simd/chunk_sum.h"
+#include "optimized/cpu/simd/gru.h"
+#include "optimized/cpu/simd/lstm.h"
+#include "optimized/cpu/simd/outer_product.h"
+#include "optimized/cpu/simd/product.h"
+#include "optimized/cpu/simd/seq_concat.h"
 
 #ifdef SEQPARITY_HIGHWAY_TARGET
 HWY_AFTER_NAMESPACE();

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <string>
 
-#include "seqparity/core/text.h"
-#include "seqparity/optimized/cpu/simd/routines.h"
+#include "core/text.h"
+#include "optimized/cpu/simd/routines.h"
 
 namespace seqparity::optimized {
 

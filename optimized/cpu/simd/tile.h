@@ -3,8 +3,8 @@
 #include <limits>
 #include <span>
 
-#include "seqparity/optimized/cpu/simd/pack.h"
-#include "seqparity/optimized/cpu/simd/routines.h"
+#include "optimized/cpu/simd/pack.h"
+#include "optimized/cpu/simd/routines.h"
 
 // The register tile under every product. Each output is a chain of fused multiply-adds over ascending k, from
 // zero, so the shape of the tile that it falls in does not change its bits.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "seqparity/optimized/cpu/simd/pack.h"
+#include "optimized/cpu/simd/pack.h"
 
 namespace seqparity::optimized {
 inline namespace SEQPARITY_TARGET {

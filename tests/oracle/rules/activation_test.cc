@@ -1,8 +1,8 @@
 // The rules for activations and their gradients.
 
-#include "seqparity/oracle/activation.h"
+#include "oracle/activation.h"
 
-#include "oracle/rules/property.h"
+#include "tests/oracle/rules/property.h"
 
 namespace seqparity::simulated {
 namespace {

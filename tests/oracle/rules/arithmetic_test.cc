@@ -1,7 +1,7 @@
 // The rules for inputs, anchors, formulas, sums and matrix products, and for what a visible value implies.
 
-#include "oracle/rules/property.h"
-#include "seqparity/oracle/product.h"
+#include "oracle/product.h"
+#include "tests/oracle/rules/property.h"
 
 namespace seqparity::simulated {
 namespace {

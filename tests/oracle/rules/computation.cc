@@ -1,8 +1,8 @@
 // The only file of these tests that includes Boost.Multiprecision.
 
-#include "oracle/rules/computation.h"
+#include "tests/oracle/rules/computation.h"
 
-#include "seqparity/oracle/digits.h"
+#include "oracle/digits.h"
 
 namespace seqparity::simulated {
 namespace {

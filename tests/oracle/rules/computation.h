@@ -4,7 +4,7 @@
 #include <random>
 #include <vector>
 
-#include "seqparity/oracle/ball.h"
+#include "oracle/ball.h"
 
 namespace seqparity::simulated {
 

@@ -1,4 +1,4 @@
-#include "oracle/rules/kernel.h"
+#include "tests/oracle/rules/kernel.h"
 
 namespace seqparity::simulated {
 namespace {

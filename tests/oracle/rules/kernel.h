@@ -1,7 +1,7 @@
 #pragma once
 
-#include "oracle/rules/computation.h"
-#include "seqparity/oracle/contract.h"
+#include "oracle/contract.h"
+#include "tests/oracle/rules/computation.h"
 
 namespace seqparity::simulated {
 

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "oracle/rules/layers.h"
-#include "oracle/rules/property.h"
+#include "tests/oracle/rules/layers.h"
+#include "tests/oracle/rules/property.h"
 
 namespace seqparity::simulated {
 namespace {

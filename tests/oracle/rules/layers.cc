@@ -1,4 +1,4 @@
-#include "oracle/rules/layers.h"
+#include "tests/oracle/rules/layers.h"
 
 namespace seqparity::simulated {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "oracle/rules/kernel.h"
+#include "tests/oracle/rules/kernel.h"
 
 namespace seqparity::simulated {
 

@@ -4,8 +4,8 @@
 
 #include <functional>
 
-#include "oracle/rules/kernel.h"
-#include "seqparity/oracle/derivation.h"
+#include "oracle/derivation.h"
+#include "tests/oracle/rules/kernel.h"
 
 namespace seqparity::simulated {
 

@@ -2,8 +2,8 @@
 // their neighbours have roundings to spare. No evaluation can hold these to their size, so their radii are
 // compared with figures worked out from the rules.
 
-#include "oracle/rules/property.h"
-#include "seqparity/oracle/activation.h"
+#include "oracle/activation.h"
+#include "tests/oracle/rules/property.h"
 
 namespace seqparity::simulated {
 namespace {

@@ -1,0 +1,129 @@
+#include "cases/limits.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/text.h"
+
+namespace seqparity {
+namespace {
+
+struct Exclusion {
+  std::string words;
+  std::function<bool(const Case&)> met_by;
+};
+
+std::string listed(const std::vector<Index>& numbers) {
+  std::vector<std::string> parts;
+  parts.reserve(numbers.size());
+  for (const Index number : numbers) parts.push_back(text(number));
+  return join(parts);
+}
+
+/// Whether `holds` is true of the lengths that any of the case's offsets give.
+std::function<bool(const Case&)> some_lengths(std::function<bool(const std::vector<Index>&)> holds) {
+  return [holds = std::move(holds)](const Case& subject) {
+    if (!subject.layer->tensors.front().integer())
+      return holds(std::vector<Index>(sequence_count(subject), 1));
+    return std::any_of(subject.tensors.begin(), subject.tensors.end(), [&](const auto& entry) {
+      if (entry.second.dtype() != DType::int64) return false;
+      const Offsets offsets = entry.second.indices();
+      std::vector<Index> lengths;
+      for (Index s = 1; s < offsets.size(); ++s) lengths.push_back(offsets[s] - offsets[s - 1]);
+      return holds(lengths);
+    });
+  };
+}
+
+void add_width_exclusions(const Limits& limits, std::vector<Exclusion>& all) {
+  std::vector<std::string> rules;
+  if (!limits.widths.empty()) rules.push_back("of " + listed(limits.widths));
+  if (limits.width_multiple > 1) rules.push_back(text("in multiples of ", limits.width_multiple));
+  if (limits.max_width > 0) rules.push_back(text("up to ", limits.max_width));
+  if (!rules.empty()) {
+    all.push_back({"takes only widths " + join(rules, " "), [&limits](const Case& subject) {
+                     const Sizes sizes = validate(subject);
+                     const std::string symbols = subject.layer->width_symbols();
+                     return std::any_of(symbols.begin(), symbols.end(),
+                                        [&](char symbol) { return !limits.takes_width(sizes[symbol]); });
+                   }});
+  }
+  if (limits.input_widths.empty()) return;
+  all.push_back({"takes only input widths of " + listed(limits.input_widths), [&limits](const Case& subject) {
+                   const Tensor* input = subject.find("input");
+                   return input != nullptr && !contains(limits.input_widths, input->columns());
+                 }});
+}
+
+void add_layout_exclusions(const Limits& limits, std::vector<Exclusion>& all) {
+  using L = const std::vector<Index>&;
+  if (limits.max_sequences > 0) {
+    all.push_back({text("takes no batch of more than ", limits.max_sequences),
+                   some_lengths([&limits](L l) { return std::ssize(l) > limits.max_sequences; })});
+  }
+  if (limits.max_steps > 0) {
+    all.push_back({text("takes no sequence longer than ", limits.max_steps), some_lengths([&limits](L l) {
+                     return !l.empty() && *std::max_element(l.begin(), l.end()) > limits.max_steps;
+                   })});
+  }
+  if (!limits.empty_sequences)
+    all.push_back(
+        {"takes no empty sequences", some_lengths([](L l) { return l.empty() || contains(l, 0); })});
+  if (!limits.unequal_lengths) {
+    all.push_back({"takes only sequences of one length", some_lengths([](L l) {
+                     return std::adjacent_find(l.begin(), l.end(), std::not_equal_to()) != l.end();
+                   })});
+  }
+  if (!limits.unsorted_lengths) {
+    all.push_back({"takes sequences only from longest to shortest",
+                   some_lengths([](L l) { return !std::is_sorted(l.rbegin(), l.rend()); })});
+  }
+}
+
+/// They refer to `limits` and `layer`.
+std::vector<Exclusion> all_exclusions(const Limits& limits, const Layer& layer) {
+  std::vector<Exclusion> all;
+  for (const AttributeSpec& spec : layer.attributes) {
+    const auto taken = limits.attributes.find(spec.name);
+    if (taken == limits.attributes.end() || taken->second.size() == spec.choices.size()) continue;
+    all.push_back({text("takes only ", spec.name, "=", join(taken->second, " or ")),
+                   [&](const Case& c) { return !limits.takes(spec.name, spec.value_in(c.attributes)); }});
+  }
+  for (const std::string& name : limits.absent)
+    all.push_back({"takes no " + name, [&name](const Case& c) { return c.find(name) != nullptr; }});
+  add_width_exclusions(limits, all);
+  add_layout_exclusions(limits, all);
+  if (!limits.accumulate)
+    all.push_back({"does not accumulate gradients", [](const Case& c) { return c.accumulate; }});
+  if (!limits.misaligned)
+    all.push_back(
+        {"takes only aligned tensors", [](const Case& c) { return c.placement != Placement::aligned; }});
+  return all;
+}
+
+}  // namespace
+
+bool Limits::takes(const std::string& attribute, const std::string& value) const {
+  const auto taken = attributes.find(attribute);
+  return taken == attributes.end() || contains(taken->second, value);
+}
+
+bool Limits::takes_width(Index width) const {
+  return (widths.empty() || contains(widths, width)) && width % width_multiple == 0 &&
+         (max_width == 0 || width <= max_width);
+}
+
+std::vector<std::string> Limits::exclusions(const Layer& layer) const {
+  std::vector<std::string> words;
+  for (const Exclusion& exclusion : all_exclusions(*this, layer)) words.push_back(exclusion.words);
+  return words;
+}
+
+std::optional<std::string> Limits::exclusion_of(const Case& subject) const {
+  for (const Exclusion& exclusion : all_exclusions(*this, *subject.layer)) {
+    if (exclusion.met_by(subject)) return exclusion.words;
+  }
+  return std::nullopt;
+}
+
+}  // namespace seqparity

@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <numeric>
+
+#include "core/sequence_to_batch.h"
+#include "core/text.h"
+#include "diagnosis/failure.h"
+#include "oracle/end_to_end.h"
+
+namespace seqparity::diagnosis {
+namespace {
+
+std::vector<Index> inverse_of(const std::vector<Index>& order) {
+  std::vector<Index> inverse(order.size());
+  for (Index i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
+void keep_only_rows(Variant& variant) {
+  std::erase_if(variant.result,
+                [](const auto& entry) { return entry.first != "hidden" && entry.first != "cell"; });
+  variant.forget_backward();
+}
+
+/// The names of a layer's initial states, each with the output that holds its value at every step.
+std::vector<std::pair<std::string, std::string>> states_of(const Layer& layer) {
+  if (layer.find_tensor("c0") != nullptr) return {{"h0", "hidden"}, {"c0", "cell"}};
+  if (layer.find_tensor("h0") != nullptr) return {{"h0", "hidden"}};
+  return {};
+}
+
+void try_sorted_order(Failure& failure, const BatchLayout& layout) {
+  const Layer& layer = *failure.subject.layer;
+  // The kernel skips the sort, or applies it the wrong way round, or twice.
+  const std::vector<Index> ranks = inverse_of(layout.batch_order);
+  std::vector<Index> twice(ranks.size());
+  for (std::size_t s = 0; s < ranks.size(); ++s) twice[s] = ranks[ranks[s]];
+  const auto reorder = [&](Variant& variant, const TensorSpec& spec, const std::vector<Index>& order) {
+    Tensors& tensors = spec.returned() ? variant.result : variant.subject.tensors;
+    const bool possible = tensors.contains(spec.name) && !variant.subject.initial.contains(spec.name);
+    if (possible) rearrange_rows(tensors.at(spec.name), order);
+    if (spec.role == Role::input) variant.forget_gradient(spec.name);
+    return possible;
+  };
+  for (const TensorSpec& spec : layer.tensors) {
+    if (spec.rows == Rows::batch && failure.failed(spec.name)) {
+      failure.suppose("input_order:" + spec.name,
+                      spec.name + " is in the order of the input, not in batch order", [&](Variant& variant) {
+                        for (auto& [name, tensor] : variant.result) {
+                          if (layer.tensor(name).rows == Rows::batch && failure.failed(name))
+                            rearrange_rows(tensor, layout.batch_rows);
+                        }
+                        return true;
+                      });
+    }
+    if (spec.rows != Rows::sequence) continue;
+    for (const std::vector<Index>* order :
+         {&ranks, &layout.batch_order, static_cast<const std::vector<Index>*>(&twice)}) {
+      for (const bool with_its_like : {false, true}) {
+        failure.suppose(
+            (order == &twice ? "sorted_twice:" : "sorted_order:") + spec.name,
+            spec.name + (order == &twice
+                             ? " goes through the sort twice, where the second time should undo the first"
+                             : " is in sorted order, not in the caller's order of sequences"),
+            [&](Variant& variant) {
+              for (const TensorSpec& other : layer.tensors) {
+                if (with_its_like && &other != &spec && other.rows == Rows::sequence &&
+                    other.role == spec.role)
+                  reorder(variant, other, *order);
+              }
+              return reorder(variant, spec, *order);
+            });
+      }
+    }
+  }
+}
+
+void try_leaking_state(Failure& failure, const std::vector<Index>& offsets) {
+  const Case& subject = failure.subject;
+  const std::string words = "a sequence starts from the state in which the one before it ended";
+  failure.suppose("state_leaks", words, [&](Variant& variant) {
+    // All rows as one sequence.
+    keep_only_rows(variant);
+    std::erase_if(variant.subject.tensors, [&](const auto& entry) {
+      return subject.layer->tensor(entry.first).role == Role::upstream;
+    });
+    variant.subject.tensors["offsets"] = Tensor::of_indices({0, offsets.back()});
+    return true;
+  });
+  const auto states = states_of(*subject.layer);
+  for (unsigned leaking = 1; leaking < 1U << states.size(); ++leaking) {
+    failure.suppose("state_leaks", words, [&](Variant& variant) {
+      keep_only_rows(variant);
+      const Index width = failure.sizes['D'];
+      for (std::size_t k = 0; k < states.size(); ++k) {
+        const Tensor* rows = find(failure.result, states[k].second);
+        if ((leaking >> k & 1) == 0) continue;
+        if (rows == nullptr) return false;
+        Tensor& initial = variant.subject.tensors
+                              .try_emplace(states[k].first, subject.dtype, Shape{failure.sizes['N'], width})
+                              .first->second;
+        for (Index at = width; at < initial.size(); ++at) {
+          const Index s = at / width - 1;
+          const Index last = subject.attributes.reverse ? offsets[s] : offsets[s + 1] - 1;
+          initial.set(at, offsets[s] == offsets[s + 1] ? initial.get(at - width)
+                                                       : rows->get(last * width + at % width));
+        }
+      }
+      return true;
+    });
+  }
+}
+
+void try_reversed_batch(Failure& failure, const std::vector<Index>& offsets) {
+  for (const bool flip_states : {true, false}) {
+    failure.suppose("reverse_whole_batch", "reverse flips the rows of the whole batch, but not the lengths",
+                    [&](Variant& variant) {
+                      keep_only_rows(variant);
+                      std::vector<Index> mirrored(offsets.rbegin(), offsets.rend());
+                      for (Index& offset : mirrored) offset = offsets.back() - offset;
+                      variant.subject.tensors["offsets"] = Tensor::of_indices(mirrored);
+                      std::vector<Index> backwards(offsets.size() - 1);
+                      std::iota(backwards.rbegin(), backwards.rend(), Index{0});
+                      for (const auto& [name, rows] : states_of(*failure.subject.layer)) {
+                        if (flip_states && variant.input(name) != nullptr)
+                          rearrange_rows(*variant.input(name), backwards);
+                      }
+                      return true;
+                    });
+  }
+}
+
+void try_reversed_padding(Failure& failure, const std::vector<Index>& offsets, Index longest) {
+  const Case& subject = failure.subject;
+  failure.suppose(
+      "reverse_padding", "reverse starts in the padding, not at each sequence's own last row",
+      [&](Variant& variant) {
+        // Each sequence gets the zero rows that the kernel ran through. What it made of them is
+        // not returned, so the plain loops supply those rows, and the contract must leave room
+        // for the difference.
+        keep_only_rows(variant);
+        std::erase_if(variant.subject.tensors, [&](const auto& entry) {
+          return subject.layer->tensor(entry.first).role == Role::upstream;
+        });
+        std::vector<Index> padded_offsets(offsets.size());
+        std::vector<Index> padded_row;
+        for (Index s = 0; s + 1 < std::ssize(offsets); ++s) {
+          padded_offsets[s + 1] = (s + 1) * longest;
+          for (Index i = 0; i < offsets[s + 1] - offsets[s]; ++i) padded_row.push_back(s * longest + i);
+        }
+        const auto place = [&](const Tensor& rows, Tensor padded) {
+          for (Index at = 0; at < rows.size(); ++at)
+            padded.set(padded_row[at / rows.columns()] * rows.columns() + at % rows.columns(), rows.get(at));
+          return padded;
+        };
+        const Tensor& input = *subject.find("input");
+        if (padded_offsets.back() > 16 * input.rows()) return false;
+        variant.subject.tensors["input"] =
+            place(input, Tensor(subject.dtype, {padded_offsets.back(), input.columns()}));
+        variant.subject.tensors["offsets"] = Tensor::of_indices(padded_offsets);
+        const Result plain = run_in_double(variant.subject);
+        for (auto& [name, tensor] : variant.result) tensor = place(tensor, plain.at(name));
+        for (double* unit : {&variant.contract.acc, &variant.contract.elem, &variant.contract.act})
+          *unit *= 16;
+        return true;
+      });
+}
+
+void try_swapped_sides(Failure& failure) {
+  failure.suppose("sides_swapped", "right comes before left", [&](Variant& variant) {
+    for (Tensors* tensors : {&variant.subject.tensors, &variant.subject.initial, &variant.result}) {
+      Tensors swapped;
+      for (auto& [name, tensor] : *tensors) {
+        std::string other = name;
+        if (const std::size_t at = name.find("left"); at != std::string::npos) other.replace(at, 4, "right");
+        if (const std::size_t at = name.find("right"); at != std::string::npos) other.replace(at, 5, "left");
+        swapped[other] = std::move(tensor);
+      }
+      *tensors = std::move(swapped);
+    }
+    return true;
+  });
+}
+
+}  // namespace
+
+void try_routing(Failure& failure) {
+  const Case& subject = failure.subject;
+  if (subject.find("left_offsets") != nullptr) try_swapped_sides(failure);
+  if (!subject.layer->recurrent || subject.streaming()) return;
+  const std::vector<Index> offsets = offsets_of(subject, subject.layer->tensor("input"));
+  const BatchLayout layout = sequence_to_batch(offsets, subject.attributes.reverse);
+  try_sorted_order(failure, layout);
+  if (failure.judgement.forward != Verdict::fail) return;
+  try_leaking_state(failure, offsets);
+  if (!subject.attributes.reverse) return;
+  try_reversed_batch(failure, offsets);
+  try_reversed_padding(failure, offsets, layout.steps());
+}
+
+}  // namespace seqparity::diagnosis

@@ -1,0 +1,232 @@
+// From another library's tensors, under its names and in any shape that it gives them, to ours.
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/conventions.h"
+#include "formats/saved_forms.h"
+#include "formats/translator.h"
+#include "layers/validate.h"
+
+namespace seqparity {
+namespace {
+
+/// PyTorch's cells name their parameters without the layer, and a reverse direction has a suffix.
+const Form& form_named(const std::vector<Form>& forms, const std::string& name, bool returned) {
+  const std::string given = lower_case(name);
+  std::vector<std::string> known;
+  for (const Form& form : forms) {
+    const std::string own = lower_case(form.name);
+    if (own == given || own == given + "_l0" || (own.ends_with("_l0") && own + "_reverse" == given)) {
+      if (form.returned() == returned) return form;
+      throw Error(form.name +
+                  (returned ? " belongs in a case, not in a result" : " belongs in a result, not in a case"));
+    }
+    if (form.returned() == returned) known.push_back(form.name);
+  }
+  throw Error(unknown_name("tensor", name, known));
+}
+
+Tensors under_own_names(const std::vector<Form>& forms, Tensors given, bool returned) {
+  Tensors named;
+  for (auto& [name, tensor] : given) {
+    const Form& form = form_named(forms, name, returned);
+    if (!named.emplace(form.name, std::move(tensor)).second)
+      throw Error(text(form.name, " is given twice; a case has one layer in one direction"));
+  }
+  return named;
+}
+
+/// Axes of size 1 may be added or left out.
+void require_shape(const Form& form, const Tensor& tensor, const Shape& needed,
+                   const DataFormat& data_format) {
+  const auto squeezed = [](Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+  };
+  if (squeezed(tensor.shape()) == squeezed(needed) || (tensor.size() == 0 && element_count(needed) == 0))
+    return;
+  throw Error(text(form.name, " is ", describe(tensor.shape()), ", but must be ", describe(needed),
+                   " (convention ", name_of(data_format.convention), ", layout ", name_of(data_format.layout),
+                   ")"));
+}
+
+/// Reads the sizes and offsets of a case off a library's tensors.
+class Measurer {
+ public:
+  Measurer(Case& subject, const std::vector<Form>& forms, Tensors& theirs)
+      : subject_(subject), forms_(forms), theirs_(theirs) {}
+
+  /// Takes out the offsets or lengths, under any of their names.
+  void take_boundaries() {
+    const std::string own = lower_case(
+        forms_of(*subject_.layer, {subject_.data_format.convention, Layout::time_major}).front().name);
+    for (auto at = theirs_.begin(); at != theirs_.end();) {
+      const std::string name = lower_case(at->first);
+      if (name != own && name != "lengths" && name != "offsets") {
+        ++at;
+        continue;
+      }
+      if (!subject_.tensors.emplace(name == "offsets" ? name : "lengths", std::move(at->second)).second)
+        throw Error(text("give either ", own, " or lengths, but not both"));
+      at = theirs_.erase(at);
+    }
+    normalize_forms(*subject_.layer, subject_.tensors);
+  }
+
+  Sizes measure() {
+    Sizes sizes;
+    sizes['D'] = depth_of(subject_.layer == &gru_layer() ? "state_weight" : "weight");
+    if (holder("input_weight") != nullptr) sizes['I'] = depth_of("input_weight");
+    const Shape& shape = holder("input")->shape();
+    subject_.data_format.layout == Layout::packed ? measure_packed(shape) : measure_padded(shape);
+    sizes['N'] = subject_.tensors.at("offsets").size() - 1;
+    sizes['T'] = offsets_in(subject_.tensors).back();
+    return sizes;
+  }
+
+ private:
+  const Form& form_of(const char* native) const {
+    return *std::find_if(forms_.begin(), forms_.end(),
+                         [&](const Form& f) { return contains(f.natives, native); });
+  }
+
+  /// Null if the tensor is optional and absent.
+  const Tensor* holder(const char* native) const {
+    const Form& form = form_of(native);
+    const Tensor* tensor = find(theirs_, form.name);
+    if (tensor == nullptr && !form.optional) throw Error(text(form.name, " is missing"));
+    if (tensor != nullptr && tensor->shape().size() < 2)
+      throw Error(text(form.name, " needs at least 2 axes, but its shape is ", describe(tensor->shape())));
+    return tensor;
+  }
+
+  /// How many values a weight multiplies.
+  Index depth_of(const char* native) const {
+    const Convention convention = subject_.data_format.convention;
+    const Shape& shape = holder(native)->shape();
+    return shape[shape.size() -
+                 (convention == Convention::onnx || convention == Convention::pytorch ? 1 : 2)];
+  }
+
+  void require_offsets() const {
+    const Tensor& offsets = subject_.tensors.at("offsets");
+    if (offsets.shape().size() != 1 || offsets.size() == 0)
+      throw Error(
+          text("offsets must be a vector of N+1 values, but its shape is ", describe(offsets.shape())));
+    validate_offsets("offsets", offsets.indices());
+  }
+
+  void measure_packed(const Shape& shape) {
+    if (!subject_.tensors.contains("offsets")) throw Error("the packed layout needs offsets or lengths");
+    require_offsets();
+    if (offsets_in(subject_.tensors).back() != shape.front())
+      throw Error(text("the sequences have ", offsets_in(subject_.tensors).back(), " rows, but ",
+                       form_of("input").name, " is ", describe(shape)));
+  }
+
+  /// A matrix is one sequence.
+  void measure_padded(const Shape& shape) {
+    const bool time_major = subject_.data_format.layout == Layout::time_major;
+    const Index steps = shape[shape.size() == 2 || time_major ? 0 : 1];
+    const Index count = shape.size() == 2 ? 1 : shape[time_major ? 1 : 0];
+    const std::string input =
+        text(form_of("input").name, " (", describe(shape), ", ", name_of(subject_.data_format.layout), ")");
+    if (!subject_.tensors.contains("offsets")) {
+      // Only the file's size keeps the count in check.
+      if (element_count(shape) == 0) throw Error(text(input, " is empty, so the lengths must be given"));
+      std::vector<Index> offsets;
+      for (Index s = 0; s <= count; ++s) offsets.push_back(s * steps);
+      subject_.tensors["offsets"] = Tensor::of_indices(offsets);
+    }
+    require_offsets();
+    const std::vector<Index> offsets = offsets_in(subject_.tensors);
+    if (std::ssize(offsets) != count + 1)
+      throw Error(
+          text("there are ", offsets.size() - 1, " lengths, but ", input, " has ", count, " sequences"));
+    for (Index s = 0; s < count; ++s) {
+      if (offsets[s + 1] - offsets[s] > steps)
+        throw Error(text("sequence ", s, " has length ", offsets[s + 1] - offsets[s], ", but ", input,
+                         " has ", steps, " steps"));
+    }
+    subject_.data_format.steps = count == 0 ? 0 : steps;
+  }
+
+  Case& subject_;
+  const std::vector<Form>& forms_;
+  Tensors& theirs_;
+};
+
+/// A result may be padded to another length than its case.
+DataFormat as_padded(const Case& subject, const Sizes& sizes, const Form& form, const Tensor& tensor) {
+  DataFormat data_format = subject.data_format;
+  const Index step =
+      sizes['N'] * subject.layer->shape_of(subject.layer->tensor(form.natives.front()), sizes).back();
+  if (form.kind == Form::Kind::ragged && step > 0 && tensor.size() % step == 0)
+    data_format.steps = tensor.size() / step;
+  return data_format;
+}
+
+}  // namespace
+
+void import_wanted(Case& subject) {
+  const std::vector<Form> forms = forms_of(*subject.layer, subject.data_format);
+  std::vector<std::string> natives;
+  for (const std::string& name : subject.wanted) {
+    for (const std::string& native : form_named(forms, name, true).natives) {
+      if (subject.allows(subject.layer->tensor(native)) && !contains(natives, native))
+        natives.push_back(native);
+    }
+  }
+  subject.wanted = natives;
+}
+
+void import_library_inputs(Case& subject, Tensors theirs) {
+  if (data_format_for(*subject.layer, subject.data_format) != subject.data_format ||
+      subject.data_format.native())
+    throw Error(text("only gru and lstm have other conventions and layouts than paddle and packed"));
+  const std::vector<Form> forms = forms_of(*subject.layer, subject.data_format);
+  Measurer measurer(subject, forms, theirs);
+  measurer.take_boundaries();
+  theirs = under_own_names(forms, std::move(theirs), false);
+  const Sizes sizes = measurer.measure();
+  const Translator translator(subject, subject.data_format, sizes, offsets_in(subject.tensors));
+  for (const auto& [name, tensor] : theirs) {
+    const Form& form = form_named(forms, name, false);
+    if (tensor.dtype() != subject.dtype)
+      throw Error(text(name, " is ", name_of(tensor.dtype()), ", but must be ", name_of(subject.dtype)));
+    require_shape(form, tensor, translator.shape_of(form), subject.data_format);
+    translator.to_native(form, tensor, subject.tensors);
+  }
+  add_biases(subject);
+  import_wanted(subject);
+}
+
+std::vector<Result> native_results(const Case& subject, Tensors theirs) {
+  const std::vector<Form> forms = forms_of(*subject.layer, subject.data_format);
+  const Sizes sizes = validate(subject);
+  Result result;
+  Index shared = 0;
+  for (const auto& [name, tensor] : under_own_names(forms, std::move(theirs), true)) {
+    const Form& form = form_named(forms, name, true);
+    const Translator translator(subject, as_padded(subject, sizes, form, tensor), sizes,
+                                offsets_in(subject.tensors));
+    require_shape(form, tensor, translator.shape_of(form), subject.data_format);
+    translator.to_native(form, tensor, result);
+    shared = translator.second_bias_columns();
+  }
+  const auto second = result.extract(text("grad_", kSecondBias));
+  if (second.empty()) return {result};
+  if (!result.contains("grad_bias"))
+    throw Error("grad_bias_hh_l0 can only be judged with grad_bias_ih_l0, which is missing");
+  Result other = result;
+  Tensor& gradient = other.at("grad_bias");
+  gradient =
+      gradient.converted(second.mapped().dtype() == gradient.dtype() ? gradient.dtype() : DType::float64);
+  for (Index j = 0; j < shared; ++j) gradient.set(j, second.mapped().get(j));
+  if (other == result) return {result};
+  return {result, other};
+}
+
+}  // namespace seqparity

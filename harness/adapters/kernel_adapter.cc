@@ -1,0 +1,119 @@
+#include "harness/adapters/kernel_adapter.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/naming.h"
+#include "core/text.h"
+#include "harness/adapters/adapted_call.h"
+
+namespace seqparity {
+namespace {
+
+bool is_finite(const Tensor* tensor) {
+  for (Index i = 0; tensor != nullptr && i < tensor->size(); ++i) {
+    if (!std::isfinite(tensor->get(i))) return false;
+  }
+  return true;
+}
+
+/// Such a kernel adds where it could have copied, and so may flush a subnormal.
+bool gets_zero_bias(const Declared& declared, const Case& subject) {
+  return !subject.layer->recurrent && subject.find("bias") == nullptr &&
+         (declared.always.contains("bias") || contains(subject.wanted_names(), "grad_bias"));
+}
+
+class KernelAdapter {
+ public:
+  explicit KernelAdapter(UserKernel kernel) : kernel_(std::move(kernel)) {
+    if (kernel_.declarations.empty()) throw Error("it declares no layer");
+    for (const Declaration& declaration : kernel_.declarations) {
+      if (declaration.layer == nullptr) throw Error("a declaration names no layer");
+      naming(declaration.layer->name, [&] {
+        const Declared declared =
+            parse_declaration(declaration, data_format_for(*declaration.layer, kernel_.data_format));
+        if (!kernel_.forward || (declared.support.backward && !kernel_.backward))
+          throw Error(text("it has no ", kernel_.forward ? "backward" : "forward", " function"));
+        if (!declared_.emplace(std::pair(declaration.layer, declaration.dtype), declared).second)
+          throw Error(text("it is declared twice for ", name_of(declaration.dtype)));
+      });
+    }
+  }
+
+  const UserKernel& kernel() const { return kernel_; }
+  const Declared& declared(const Layer* layer, DType dtype) const { return declared_.at({layer, dtype}); }
+
+  void call(const Call& call, Direction direction) const {
+    call_user_kernel(kernel_, declared(call.layer, call.dtype), call, direction);
+  }
+
+  /// The experiment past 2^31 elements enlarges the call behind the case's back, so nothing may be copied.
+  std::optional<std::string> declines(const Case& subject) const {
+    if (subject.property != "large_indices") return std::nullopt;
+    const Declared& own = declared(subject.layer, subject.dtype);
+    const Limits& limits = own.support.limits;
+    const bool adds_tensors = std::any_of(own.forms.begin(), own.forms.end(), [&](const Form& form) {
+      return form.optional && !form.name.starts_with("grad_") && own.always.contains(form.name);
+    });
+    if (data_format_for(*subject.layer, kernel_.data_format).native() && !adds_tensors &&
+        limits.max_sequences == 0 && limits.max_steps == 0 && limits.unequal_lengths &&
+        limits.unsorted_lengths && limits.empty_sequences)
+      return std::nullopt;
+    return "--large needs the paddle convention, any packed batch, and optional tensors left optional";
+  }
+
+  /// The permutation and the split are exact, but for two things. The zeros of a permutation spread an
+  /// infinity or a NaN along its row, as those of the identity do; and a narrow type may round after each
+  /// bias.
+  std::optional<Case> as_given(const Case& subject, const Result& result) const {
+    const Convention convention = data_format_for(*subject.layer, kernel_.data_format).convention;
+    const bool spreads = lacks_input_weight(declared(subject.layer, subject.dtype), subject) &&
+                         !(is_finite(subject.find("input")) && is_finite(find(result, "grad_input")));
+    const bool rounds =
+        size_of(subject.dtype) < 4 || !declared(subject.layer, subject.dtype).support.contract.empty();
+    const bool splits = rounds && convention != Convention::paddle && subject.find("bias") != nullptr;
+    const bool adds_zeros = gets_zero_bias(declared(subject.layer, subject.dtype), subject);
+    if (!spreads && !splits && !adds_zeros) return std::nullopt;
+    Case given = subject;
+    given.wanted = subject.wanted_names();
+    if (adds_zeros)
+      given.tensors["bias"] =
+          Tensor(subject.dtype, subject.layer->shape_of(subject.layer->tensor("bias"), validate(subject)));
+    if (splits) given.bias_parts = split_bias(subject, convention);
+    if (spreads) {
+      const Index columns = gate_columns(subject);
+      Tensor& identity = given.tensors["input_weight"] = Tensor(subject.dtype, {columns, columns});
+      for (Index i = 0; i < columns; ++i) identity.set(i * columns + i, 1);
+    }
+    return given;
+  }
+
+ private:
+  UserKernel kernel_;
+  std::map<std::pair<const Layer*, DType>, Declared> declared_;
+};
+
+}  // namespace
+
+Backend adapt(UserKernel kernel) {
+  const std::string name = kernel.name;
+  const auto adapter = naming(name, [&] { return std::make_shared<const KernelAdapter>(std::move(kernel)); });
+  const UserKernel& own = adapter->kernel();
+  Backend backend{.name = name,
+                  .claims = own.claims,
+                  .recomputes_forward = own.recomputes_forward,
+                  .code_path = own.code_path,
+                  .data_format = own.data_format};
+  for (const Declaration& declaration : own.declarations)
+    backend.supports.push_back(adapter->declared(declaration.layer, declaration.dtype).support);
+  backend.declines = [adapter](const Case& subject) { return adapter->declines(subject); };
+  backend.as_given = [adapter](const Case& subject, const Result& result) {
+    return adapter->as_given(subject, result);
+  };
+  backend.forward = [adapter](const Call& call) { adapter->call(call, Direction::forward); };
+  backend.backward = [adapter](const Call& call) { adapter->call(call, Direction::backward); };
+  return backend;
+}
+
+}  // namespace seqparity

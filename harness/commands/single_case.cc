@@ -1,0 +1,164 @@
+#include "harness/commands/single_case.h"
+
+#include "core/text.h"
+#include "formats/rewording.h"
+#include "fuzz/classes.h"
+#include "harness/commands/batch.h"
+#include "harness/properties/verdicts.h"
+#include "oracle/end_to_end.h"
+#include "oracle/judge.h"
+#include "reports/evidence.h"
+
+namespace seqparity {
+namespace {
+
+Case as_run(const Candidate& candidate, Case subject, const Settings& settings) {
+  if (settings.threads > 0) subject.threads = settings.threads;
+  return without_withheld(candidate.backend, std::move(subject));
+}
+
+/// Findings are worded in the terms of `data_format`.
+void record_case(Report& report, const RowKey& key, const Case& subject, const DataFormat& data_format,
+                 Outcome outcome) {
+  outcome.classes = fuzz::classes_of(subject);
+  for (Finding& finding : outcome.findings) {
+    finding.case_summary = fuzz::summary_of(subject);
+    reword(finding, *subject.layer, data_format.convention);
+  }
+  record(report, key, outcome);
+}
+
+/// For a backend's outcome on a case of the user's, which must be decided.
+void record_decided(Report& report, const Backend& backend, const Case& subject, Outcome outcome) {
+  const RowKey key = row_key(backend, subject);
+  const Support* support = backend.support_for(*subject.layer, subject.dtype);
+  require_decided(start_row(report, key, backend.data_format, support), subject, outcome,
+                  contract_for(subject, key.contract).coarsest, support);
+  record_case(report, key, subject, backend.data_format, std::move(outcome));
+}
+
+/// A golden file's bounds are carried end to end. Where they are too wide, the kernel's own rows anchor them.
+Judgement judge_golden(const Backend& backend, const Golden& golden, const Case& asked,
+                       const Result& result) {
+  const Contract contract = contract_for(asked, row_key(backend, asked).contract);
+  Judgement judgement = golden::compare(golden, result, contract);
+  if (judgement.worst() == Verdict::inconclusive)
+    judgement = Judging{contract, backend.recomputes_forward, backend.as_given}.judge(asked, result);
+  std::erase_if(judgement.not_judged,
+                [&](const std::string& name) { return !contains(asked.wanted_names(), name); });
+  return judgement;
+}
+
+}  // namespace
+
+Result worst_reading(const Case& subject, std::vector<Result> readings, const Settings& settings) {
+  if (readings.size() == 1) return std::move(readings.front());
+  settings.require_memory(judging_memory(subject));
+  const bool last_fails = judge(subject, readings.back(), contract_for(subject)).worst() == Verdict::fail;
+  return std::move(last_fails ? readings.back() : readings.front());
+}
+
+void judge_result(const Case& subject, Result result, bool forward_only, const std::string& source,
+                  const Settings& settings, Report& report) {
+  validate(subject, result);
+  settings.require_memory(judging_memory(subject));
+  const Contract contract = contract_for(subject);
+  Case asked = subject;
+  if (forward_only) {
+    const auto is_gradient = [&](const std::string& name) {
+      return !subject.layer->tensor(name).gradient_of.empty();
+    };
+    if (std::erase_if(result, [&](const auto& entry) { return is_gradient(entry.first); }) > 0) {
+      report.notes.emplace_back("the result's gradients were not judged, because of --forward-only");
+    }
+    std::erase_if(asked.wanted, is_gradient);
+    asked.inference = true;
+  }
+
+  Outcome outcome{.judgement = judge(asked, result, contract)};
+  outcome.findings = bound_findings(outcome.judgement);
+  if (outcome.failed()) {
+    apply_cause(outcome, explain_alone(asked, result, contract));
+  } else if (std::optional<Finding> finding = range_finding(asked, result, contract)) {
+    outcome.findings.push_back(std::move(*finding));
+  }
+  if (outcome.judgement.forward)
+    outcome.properties["forward_bound"] = outcome.judgement.forward != Verdict::fail;
+  if (outcome.judgement.backward)
+    outcome.properties["backward_bound"] = outcome.judgement.backward != Verdict::fail;
+  measure_end_to_end(asked, result, outcome.judgement);
+
+  const RowKey key{source, subject.layer, subject.dtype, contract.name};
+  Row& row = start_row(report, key, subject.data_format, nullptr);
+  // What the convention lacks is not missed.
+  std::erase_if(outcome.judgement.not_judged, [&names = row.evidence->names](const std::string& name) {
+    return !names.empty() && !names.contains(name);
+  });
+  require_decided(row, asked, outcome, contract.coarsest, nullptr);
+  add_new(report.notes, hollow_passes(row, outcome.judgement));
+  record_case(report, key, asked, subject.data_format, std::move(outcome));
+}
+
+std::optional<Result> run_case(const Candidate& candidate, const Case& subject, const Settings& settings,
+                               Report& report) {
+  add_backend(report, candidate.backend);
+  if (!candidate.backend.unavailable.empty()) return std::nullopt;
+  // Running takes a few copies of each tensor, where judging takes a ball for each element.
+  settings.require_memory(judging_memory(subject) * static_cast<double>(size_of(subject.dtype)) / 12);
+  const Case asked = as_run(candidate, subject, settings);
+  Answer answer = candidate.runner()->ask(asked, {.kind = Task::Kind::run}, settings.timeout);
+  if (answer.outcome.skipped.empty() && !answer.outcome.failed()) return std::move(answer.result);
+  record_case(report, row_key(candidate.backend, asked), asked, candidate.backend.data_format,
+              std::move(answer.outcome));
+  return std::nullopt;
+}
+
+void replay(const Candidate& candidate, const Case& subject, const Settings& settings, Report& report) {
+  add_backend(report, candidate.backend);
+  if (!candidate.backend.unavailable.empty()) return;
+  settings.require_memory(judging_memory(subject));
+  const Case asked = as_run(candidate, subject, settings);
+  Outcome outcome = candidate.runner()->ask(asked, {.measure = true}, timeout_for(asked, settings)).outcome;
+  Triage(candidate, settings, report.waivers).diagnose(asked, outcome);
+  record_decided(report, candidate.backend, asked, std::move(outcome));
+}
+
+void check_goldens(const Candidate& candidate, const std::vector<golden::File>& files,
+                   const Settings& settings, Report& report) {
+  const Backend& backend = candidate.backend;
+  add_backend(report, backend);
+  if (!backend.unavailable.empty()) return;
+  const std::unique_ptr<CaseRunner> runner = candidate.runner();
+  for (const golden::File& file : files) {
+    Case asked = as_run(candidate, file.contents.subject, settings);
+    const Support* support = backend.support_for(*asked.layer, asked.dtype);
+    if (support == nullptr || settings.interrupted() ||
+        (!settings.layers.empty() && !contains(settings.layers, asked.layer)))
+      continue;
+    Row& row = start_row(report, row_key(backend, asked), backend.data_format, support);
+    row.forward.required = true;
+    row.backward.required |= support->backward && asked.wants_backward();
+    // An upstream gradient that the backend does not take leaves the outputs to compare.
+    const auto is_given_upstream = [&](const std::string& name) {
+      return name.starts_with("grad_") && asked.find(name) != nullptr;
+    };
+    if (!support->backward ||
+        std::any_of(support->limits.absent.begin(), support->limits.absent.end(), is_given_upstream))
+      drop_backward(asked);
+    Answer answer = runner->ask(asked, {.kind = Task::Kind::run}, settings.timeout);
+    Outcome& outcome = answer.outcome;
+    if (!answer.result.empty()) {
+      outcome.judgement = judge_golden(backend, file.contents, asked, answer.result);
+      const TensorJudgement* failure = outcome.judgement.first_failure();
+      outcome.properties["golden"] = failure == nullptr;
+      if (failure != nullptr) outcome.findings.push_back(finding_for(*failure, "golden"));
+    }
+    for (Finding& finding : outcome.findings) {
+      finding.case_file = file.path.string();
+      finding.replay = replay_command(file.path, backend);
+    }
+    record_decided(report, backend, asked, std::move(outcome));
+  }
+}
+
+}  // namespace seqparity

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "cases/backend.h"
+#include "cases/finding.h"
+#include "harness/guard/guarded_buffer.h"
+
+namespace seqparity {
+
+/// Told the direction as a kernel is entered, and nothing as it returns.
+using KernelWatch = std::function<void(std::optional<Direction>)>;
+
+/// A kernel threw, so there is no result.
+struct Refusal {
+  Finding finding;
+};
+
+/// Calls a kernel, telling the watch. Throws Refusal.
+void call_kernel(const Backend& backend, const Call& call, Direction direction, const KernelWatch& watch);
+
+/// For a write on one of GuardedBuffer's sides of a tensor.
+Finding overrun_finding(const std::string& name, const char* side, Direction direction);
+
+/// Notes a write just outside a buffer and, unless `before` is null, any change to its contents.
+void inspect_buffer(const std::string& name, const GuardedBuffer& buffer, const Tensor* before,
+                    Direction direction, std::vector<Finding>& findings);
+
+/// One case on one backend, with every tensor in guarded memory.
+class GuardedRun {
+ public:
+  /// What results hold before the kernel writes them: a NaN of our own, or else `prefill`.
+  GuardedRun(const Backend& backend, const Case& subject, const KernelWatch& watch,
+             std::optional<double> prefill = {});
+
+  /// Forward, and backward if the case wants it. Throws Refusal.
+  Result run();
+  /// Backward again, on what forward left, into freshly prepared buffers.
+  Result run_backward_again();
+  /// Overwrites the inputs in place with those of a case of the same shapes, which must outlive this.
+  void change_values(const Case& subject) { subject_ = &subject; }
+
+  /// What the calls so far did to memory that they should not have, or left undone.
+  const std::vector<Finding>& findings() const { return findings_; }
+
+ private:
+  void call(Direction direction);
+  void prepare(const TensorSpec& spec, const Tensor* contents, std::span<std::byte> bytes) const;
+  void inspect(const Call& call, Direction direction);
+  void collect(const TensorSpec& spec, const Shape& shape, Direction direction);
+
+  const Backend& backend_;
+  const Case* subject_;
+  const KernelWatch& watch_;
+  std::optional<double> prefill_;
+  std::map<std::string, GuardedBuffer, std::less<>> buffers_;
+  Saved saved_;
+  std::shared_ptr<void> kept_;
+  Result result_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace seqparity

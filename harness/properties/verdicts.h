@@ -1,0 +1,31 @@
+#pragma once
+
+#include "cases/backend.h"
+#include "cases/finding.h"
+#include "oracle/contract.h"
+
+namespace seqparity {
+
+/// How one backend's results are judged.
+struct Judging {
+  Contract contract;
+  /// Backward has a forward pass of its own, so the returned outputs cannot anchor it.
+  bool recomputes_forward = false;
+  decltype(Backend::as_given) as_given;
+
+  Judgement judge(const Case& asked, const Result& result, bool random_data = false) const;
+};
+
+/// The finding for a failed or suspect tensor.
+Finding finding_for(const TensorJudgement& tensor, std::string property);
+
+/// One finding for each direction that is outside the bound.
+std::vector<Finding> bound_findings(const Judgement& judgement);
+
+/// A warning if an output lies outside the range that its activations imply.
+std::optional<Finding> range_finding(const Case& subject, const Result& result, const Contract& contract);
+
+/// Equal bits, but for NaN payloads.
+bool same_bits(const Tensor& a, const Tensor& b);
+
+}  // namespace seqparity

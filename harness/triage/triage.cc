@@ -1,0 +1,249 @@
+#include "harness/triage/triage.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/files.h"
+#include "fuzz/classes.h"
+#include "fuzz/shrink.h"
+#include "harness/commands/rows.h"
+#include "harness/properties/verdicts.h"
+#include "harness/triage/causes.h"
+
+namespace seqparity {
+namespace {
+
+/// A kernel that is wrong everywhere would otherwise be diagnosed and shrunk thousands of times.
+constexpr int kMostDiagnosesOfAProperty = 4;
+constexpr int kMostShrinks = 40;
+
+std::string shell_word(const std::string& word) {
+  const auto plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || contains(std::string_view("+,-./:=@_"), static_cast<char>(c));
+  };
+  if (std::all_of(word.begin(), word.end(), plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
+}
+
+std::string file_word(std::string word) {
+  std::replace_if(
+      word.begin(), word.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
+  return word.substr(word.size() - std::min<std::size_t>(word.size(), 60));
+}
+
+/// The same property, broken in the same tensor and in the same way, as far as the experiment itself can
+/// tell.
+std::optional<Finding> same_finding(const Outcome& outcome, const Finding& finding) {
+  for (const Finding& other : outcome.findings) {
+    if (other.property == finding.property && other.explanation == finding.explanation &&
+        other.tensor == finding.tensor)
+      return other;
+  }
+  // An outcome's findings name only the first tensor that is outside the bound.
+  for (const TensorJudgement& tensor : outcome.judgement.tensors) {
+    if (tensor.name == finding.tensor && tensor.verdict == Verdict::fail &&
+        finding.property == text(name_of(tensor.direction), "_bound"))
+      return finding_for(tensor, finding.property);
+  }
+  return std::nullopt;
+}
+
+std::string without_cause(const Finding& finding) {
+  if (!finding.miss) return "no known explanation fits";
+  return text("no known explanation fits; the first to go wrong is ", finding.tensor, " at ",
+              finding.miss->position.describe());
+}
+
+}  // namespace
+
+std::string replay_command(const std::filesystem::path& file, const Backend& backend) {
+  return text("seqparity replay ", shell_word(file.string()), " --backend ", shell_word(backend.name));
+}
+
+Finding* leading_finding(Outcome& outcome) {
+  const auto milder = [](const Finding& a, const Finding& b) { return a.severity < b.severity; };
+  return outcome.findings.empty()
+             ? nullptr
+             : &*std::max_element(outcome.findings.begin(), outcome.findings.end(), milder);
+}
+
+void apply_cause(Outcome& outcome, const std::optional<Explanation>& cause) {
+  for (Finding& finding : outcome.findings) {
+    if (!finding.diagnosis.empty() || finding.severity != Severity::failure) continue;
+    finding.explanation = cause ? cause->id : "";
+    finding.diagnosis = cause ? cause->words : without_cause(finding);
+  }
+}
+
+Triage::Triage(const Candidate& candidate, const Settings& settings, const Waivers& waivers)
+    : candidate_(candidate), settings_(settings), waivers_(waivers), runner_(candidate.runner()) {}
+
+Outcome Triage::examine(const Case& subject, double timeout_share) {
+  // On a busy machine, a worker can wait this long for a core.
+  constexpr double kLeastSeconds = 0.5;
+  const double whole = timeout_for(subject, settings_);
+  return runner_->ask(subject, {}, std::max(whole * timeout_share, std::min(whole, kLeastSeconds))).outcome;
+}
+
+void Triage::diagnose(const Case& subject, Outcome& outcome) {
+  const Finding* lead = leading_finding(outcome);
+  if (lead == nullptr || lead->severity != Severity::failure) return;
+  apply_cause(outcome, cause_of(subject, *lead));
+}
+
+std::optional<Explanation> Triage::cause_of(const Case& subject, const Finding& finding) {
+  if (!finding.diagnosis.empty()) return Explanation{finding.explanation, finding.diagnosis};
+  if (settings_.interrupted()) return std::nullopt;
+  return find_cause(candidate_.backend, *runner_, subject, finding, settings_.timeout);
+}
+
+void Triage::explain(const Case& subject, const Finding& lead, Outcome& outcome) {
+  if (!lead.diagnosis.empty()) return apply_cause(outcome, cause_of(subject, lead));
+  Record& record = records_[{subject.layer, subject.dtype, lead.property}];
+  for (const Explanation& known : record.causes) {
+    if (still_fits(candidate_.backend, *runner_, subject, known, settings_.timeout))
+      return apply_cause(outcome, known);
+  }
+  if (++record.diagnoses > kMostDiagnosesOfAProperty) return;
+
+  const std::optional<std::pair<Case, Finding>> again = reproduced(subject, lead);
+  if (!again) {
+    return apply_cause(
+        outcome,
+        Explanation{"not_repeatable",
+                    "it does not fail again in a fresh process: it depends on earlier calls, or on chance"});
+  }
+  const std::optional<Explanation> cause = cause_of(again->first, again->second);
+  if (cause && again->second.diagnosis.empty()) record.causes.push_back(*cause);
+  apply_cause(outcome, cause);
+}
+
+void Triage::explain_and_shrink(const Case& subject, Outcome& outcome) {
+  Finding* lead = leading_finding(outcome);
+  if (lead == nullptr) return;
+  std::swap(*lead, outcome.findings.front());
+  std::vector<Finding> unexplained = outcome.findings;
+  if (outcome.failed()) explain(subject, unexplained.front(), outcome);
+  // A failure that a waived one hides needs a small case of its own.
+  for (const Finding& hidden : unsaid_findings(waivers_, row_key(candidate_.backend, subject), outcome)) {
+    if (hidden.severity != Severity::failure || waiver_for(subject, hidden) != nullptr) continue;
+    outcome.findings.push_back(hidden);
+    unexplained.emplace_back(hidden).explanation.clear();
+  }
+
+  for (std::size_t i = 0; i < (settings_.stop_at_first_failure ? 1 : unexplained.size()); ++i) {
+    Finding& finding = outcome.findings[i];
+    Record& record = records_[{subject.layer, subject.dtype, finding.property}];
+    if (!record.saved.emplace(finding.explanation, waiver_for(subject, finding)).second) continue;
+    last_shrunk_ = ++shrinks_ <= kMostShrinks ? small_case(subject, unexplained[i], finding) : subject;
+    save(*last_shrunk_, finding);
+  }
+}
+
+std::optional<std::pair<Case, Finding>> Triage::reproduced(const Case& subject, const Finding& finding) {
+  if (finding.property == "no_hang" || subject.property == "large_indices") return {{subject, finding}};
+  // What an earlier case left in the kernel is gone in a replay. An experiment between calls may bring it
+  // back.
+  std::optional<std::pair<Case, Finding>> other;
+  for (const std::string& property : {subject.property, text("repeated_calls"), text("weights_in_place")}) {
+    Case variant = subject;
+    variant.property = property;
+    runner_->restart();
+    Outcome outcome = examine(variant);
+    if (const std::optional<Finding> same = same_finding(outcome, finding)) return {{variant, *same}};
+    if (outcome.failed() && waiver_for(variant, *leading_finding(outcome)) == nullptr &&
+        (!other || other->second.explanation.empty()))
+      other = {variant, *leading_finding(outcome)};
+  }
+  return other;
+}
+
+const Waiver* Triage::waiver_for(const Case& subject, const Finding& finding) const {
+  return find_waiver(waivers_, candidate_.backend.name, *subject.layer, subject.dtype, finding);
+}
+
+/// Two faults can break one tensor. The small case must fit the finding's own cause if it has one, and no
+/// other that is known or waived.
+bool Triage::has_same_cause(const Case& small, const Finding& finding) {
+  const auto fits = [&](const Explanation& cause) {
+    return still_fits(candidate_.backend, *runner_, small, cause, settings_.timeout);
+  };
+  std::vector<Explanation> rivals;
+  for (const Explanation& cause : records_[{small.layer, small.dtype, finding.property}].causes) {
+    if (cause.words == finding.diagnosis && !fits(cause)) return false;
+    if (finding.explanation.empty()) rivals.push_back(cause);
+  }
+  for (const Waiver& waiver : waivers_) {
+    Finding as_waived = finding;
+    as_waived.explanation = waiver.explanation.value_or(finding.explanation);
+    if (as_waived.explanation != finding.explanation && waiver_for(small, as_waived) == &waiver)
+      rivals.push_back({as_waived.explanation});
+  }
+  return std::none_of(rivals.begin(), rivals.end(), fits);
+}
+
+std::pair<Case, Finding> Triage::shrunk(const Case& subject, const Finding& unexplained,
+                                        const Finding& explained) {
+  // Warnings are about a kind of data, and the large case takes a minute.
+  if (unexplained.property == "drift" || unexplained.property == "likely_bound" ||
+      subject.property == "large_indices")
+    return {subject, unexplained};
+  const bool hangs = unexplained.property == "no_hang";
+  const auto shrink = [&](bool fresh, bool by_cause) {
+    const auto fails = [&](const Case& candidate) {
+      if (settings_.interrupted()) return false;
+      if (fresh) runner_->restart();
+      return same_finding(examine(candidate, hangs ? 1.0 / 32 : 1), unexplained) &&
+             (!by_cause || has_same_cause(candidate, explained));
+    };
+    return fuzz::shrink(subject, fails, hangs ? 60 : 600);
+  };
+  // Keeping the worker is quicker, but the small case must not owe its failure to an earlier attempt.
+  for (const bool fresh : {false, true}) {
+    if (!fresh && unexplained.property == "repeated_calls") continue;
+    // Testing the cause at each attempt is slow, and seldom needed.
+    Case small = shrink(fresh, false);
+    if (!has_same_cause(small, explained)) small = shrink(fresh, true);
+    runner_->restart();
+    if (const std::optional<Finding> same = same_finding(examine(small), unexplained))
+      return {std::move(small), *same};
+  }
+  return {subject, unexplained};
+}
+
+Case Triage::small_case(const Case& subject, const Finding& unexplained, Finding& finding) {
+  const std::optional<std::pair<Case, Finding>> again = reproduced(subject, unexplained);
+  if (!again) return subject;
+  auto [small, same] = shrunk(again->first, again->second, finding);
+
+  // The message must be about the case that replays. The heat map of the larger case shows more.
+  finding.direction = same.direction;
+  finding.tensor = same.tensor;
+  finding.message = same.message;
+  finding.miss = same.miss;
+  if (finding.explanation.empty() && !finding.diagnosis.empty()) finding.diagnosis = without_cause(finding);
+  return std::move(small);
+}
+
+void Triage::save(const Case& small, Finding& finding) const {
+  finding.case_summary = fuzz::summary_of(small);
+  if (settings_.output.empty()) return;
+  // The hash keeps the cases of different seeds and shards apart.
+  const std::string bytes = encode_case(small);
+  const std::string name = text(file_word(candidate_.backend.name), "-", small.layer->name, "-",
+                                std::hash<std::string>()(bytes) % 1000000, ".safetensors");
+  const std::filesystem::path path = settings_.output / name;
+  try {
+    write_file(path, bytes);
+  } catch (const Error& error) {
+    finding.case_summary += text(" (not saved: ", error.what(), ")");
+    return;
+  }
+  finding.case_file = path.string();
+  finding.replay = replay_command(path, candidate_.backend);
+}
+
+}  // namespace seqparity

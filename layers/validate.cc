@@ -1,0 +1,135 @@
+#include "layers/validate.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace seqparity {
+namespace {
+
+class Validator {
+ public:
+  Validator(const Layer& layer, const Attributes& attributes, std::span<const Argument> arguments)
+      : layer_(layer), attributes_(attributes), arguments_(arguments) {}
+
+  Sizes run() {
+    for (const Argument& argument : arguments_) layer_.tensor(argument.name);
+    check_attributes();
+    for (const TensorSpec& spec : layer_.tensors) {
+      if (const Argument* argument = given(spec.name)) {
+        check_allowed(spec);
+        check_shape(spec, *argument);
+        if (spec.role == Role::input) check_rows(spec, *argument);
+      } else if (spec.role == Role::input && !spec.optional) {
+        throw Error(text("the tensor ", spec.name, " is missing"));
+      }
+    }
+    if (layer_.check != nullptr) layer_.check(attributes_, sizes_, streaming());
+    return sizes_;
+  }
+
+ private:
+  const Argument* given(std::string_view name) const {
+    const auto found = std::find_if(arguments_.begin(), arguments_.end(),
+                                    [&](const Argument& argument) { return argument.name == name; });
+    return found == arguments_.end() ? nullptr : &*found;
+  }
+
+  bool streaming() const { return given(layer_.stream_state) != nullptr; }
+
+  void check_attributes() const {
+    for (const AttributeSpec& spec : layer_.attributes) {
+      const int choice = attributes_.choice(spec.name);
+      if (choice >= 0 && choice < std::ssize(spec.choices)) continue;
+      // A recurrent layer may have been given an activation that only seq_concat takes.
+      const AttributeSpec widest =
+          spec.name.ends_with("activation") ? AttributeSpec::any_activation(spec.name) : spec;
+      const bool has_name = choice >= 0 && choice < std::ssize(widest.choices);
+      throw Error(text(spec.name, " must be one of ", join(spec.choices), ", but is ",
+                       has_name ? widest.choices[choice] : text(choice)));
+    }
+  }
+
+  void check_allowed(const TensorSpec& spec) const {
+    if (!spec.gradient_of.empty() && streaming()) {
+      throw Error(text(spec.name, " cannot go with ", layer_.stream_state,
+                       ": a stream has no backward; for gradients through chunks, use gru with h0"));
+    }
+    if (spec.only_with.empty()) return;
+    const bool is_flag = layer_.find_attribute(spec.only_with) != nullptr;
+    if (is_flag ? attributes_.choice(spec.only_with) == 0 : given(spec.only_with) == nullptr) {
+      throw Error(text(spec.name, " needs ", spec.only_with, is_flag ? "=true" : ", which is absent"));
+    }
+  }
+
+  void check_shape(const TensorSpec& spec, const Argument& argument) {
+    if (argument.shape.size() != spec.shape.size()) {
+      throw Error(text(spec.name, " must be ", spec.shape.size() == 1 ? "a vector" : "a matrix",
+                       ", but its shape is ", describe(argument.shape)));
+    }
+    for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
+      const Extent extent = layer_.extent_of(spec, axis, sizes_.known('I'));
+      const Index found = argument.shape[axis];
+      const char* unit = spec.shape.size() == 1 ? " values" : axis == 0 ? " rows" : " columns";
+      if (!sizes_.known(extent.symbol)) {
+        const bool may_be_zero = spec.integer() || (axis == 0 && spec.rows != Rows::shared);
+        const Index least = extent.constant + (may_be_zero ? 0 : extent.factor);
+        if (found < least) throw Error(text(spec.name, " has ", found, unit, ", but needs at least ", least));
+        if (found % extent.factor != 0) {
+          throw Error(text(spec.name, " has ", found, unit, ", but needs a multiple of ", extent.factor));
+        }
+        sizes_[extent.symbol] = (found - extent.constant) / extent.factor;
+        source_.at(extent.symbol - 'A') = &argument;
+      } else if (const Index needed = extent.value(sizes_); found != needed) {
+        const Argument& source = *source_.at(extent.symbol - 'A');
+        const bool is_vector = source.shape.size() == 1;
+        throw Error(text(spec.name, " has ", found, unit, ", but ", source.name, is_vector ? " has " : " is ",
+                         describe(source.shape), is_vector ? " values" : "", ", so it needs ", needed));
+      }
+    }
+  }
+
+  void check_rows(const TensorSpec& spec, const Argument& argument) const {
+    if (spec.rows != Rows::ragged) return;
+    const Argument& source = *given(spec.offsets);
+    const Offsets offsets(static_cast<const Index*>(source.data), source.shape[0]);
+    validate_offsets(spec.offsets, offsets);
+    if (const Index last = offsets[offsets.size() - 1]; last != argument.shape[0]) {
+      throw Error(
+          text(spec.offsets, " ends at ", last, ", but ", spec.name, " has ", argument.shape[0], " rows"));
+    }
+  }
+
+  const Layer& layer_;
+  const Attributes& attributes_;
+  std::span<const Argument> arguments_;
+  Sizes sizes_;
+  std::array<const Argument*, 26> source_{};  ///< The tensor that decided each size.
+};
+
+}  // namespace
+
+void validate_offsets(std::string_view name, Offsets offsets) {
+  if (offsets.size() < 1) throw Error(text(name, " is empty, but needs at least the leading 0"));
+  if (offsets.data() == nullptr) {
+    throw Error(text(name, " has a null pointer, but its shape is ", offsets.size()));
+  }
+  if (offsets[0] != 0) throw Error(text(name, " must start at 0, but starts at ", offsets[0]));
+  for (Index i = 1; i < offsets.size(); ++i) {
+    if (offsets[i] < offsets[i - 1]) {
+      throw Error(text(name, " must not decrease, but ", name, "[", i, "] is ", offsets[i], " after ",
+                       offsets[i - 1]));
+    }
+  }
+}
+
+Sizes validate(const Layer& layer, const Attributes& attributes, std::span<const Argument> arguments) {
+  try {
+    return Validator(layer, attributes, arguments).run();
+  } catch (const Error& error) {
+    throw Error(text(layer.name, ": ", error.what()));
+  }
+}
+
+}  // namespace seqparity
