@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "fuzz/generate.h"
+#include "layers/all.h"
 #include "optimized/cpu/backends.h"
 #include "oracle/judge.h"
 

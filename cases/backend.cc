@@ -43,7 +43,13 @@ Backend make_backend(std::string name, const Kernels<float>& float32, const Kern
   Backend backend;
   backend.name = std::move(name);
   for (const Layer* layer : all_layers()) {
-    for (const DType dtype : {DType::float32, DType::float64}) backend.supports.push_back({layer, dtype});
+    bool in_table = false;
+    with_struct_of<float>(*layer, [&](const auto& /*arguments*/) { in_table = true; });
+    if (!in_table) continue;
+    const Limits limits = Limits::with_extras(
+        *layer, [&](const std::string& extra) { return contains(float32.extras, extra); });
+    for (const DType dtype : {DType::float32, DType::float64})
+      backend.supports.push_back({.layer = layer, .dtype = dtype, .limits = limits});
   }
   backend.forward = [&float32, &float64](const Call& call) {
     call.dtype == DType::float32 ? call_forward(float32, call) : call_forward(float64, call);

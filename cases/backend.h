@@ -95,7 +95,8 @@ struct Backend {
   std::optional<std::string> reason_to_skip(const Case& subject) const;
 };
 
-/// A backend for all layers in float32 and float64. The tables must outlive it.
+/// A backend for the layers and extras that the tables have, in float32 and float64. The tables must outlive
+/// it.
 Backend make_backend(std::string name, const Kernels<float>& float32, const Kernels<double>& float64);
 
 /// The call for a case, over memory that `place` provides: it gets each tensor's spec and shape, and its

@@ -85,10 +85,13 @@ std::vector<Exclusion> all_exclusions(const Limits& limits, const Layer& layer) 
   std::vector<Exclusion> all;
   for (const AttributeSpec& spec : layer.attributes) {
     const auto taken = limits.attributes.find(spec.name);
-    if (taken == limits.attributes.end() || taken->second.size() == spec.choices.size()) continue;
+    const auto is_taken = [&](const std::string& value) { return limits.takes(spec.name, value); };
+    if (std::all_of(spec.choices.begin(), spec.choices.end(), is_taken)) continue;
     all.push_back({text("takes only ", spec.name, "=", join(taken->second, " or ")),
-                   [&](const Case& c) { return !limits.takes(spec.name, spec.value_in(c.attributes)); }});
+                   [&](const Case& c) { return !limits.takes(spec, c.attributes); }});
   }
+  for (const std::string& name : limits.required)
+    all.push_back({"needs " + name, [&name](const Case& c) { return c.find(name) == nullptr; }});
   for (const std::string& name : limits.absent)
     all.push_back({"takes no " + name, [&name](const Case& c) { return c.find(name) != nullptr; }});
   add_width_exclusions(limits, all);
@@ -105,7 +108,50 @@ std::vector<Exclusion> all_exclusions(const Limits& limits, const Layer& layer) 
 
 bool Limits::takes(const std::string& attribute, const std::string& value) const {
   const auto taken = attributes.find(attribute);
-  return taken == attributes.end() || contains(taken->second, value);
+  return taken == attributes.end() || contains(taken->second, value) || contains(taken->second, kAnyNumber);
+}
+
+bool Limits::takes(const AttributeSpec& spec, const Attributes& values) const {
+  const auto taken = attributes.find(spec.name);
+  if (taken == attributes.end()) return !spec.is_extra_in(values);
+  if (contains(taken->second, kAnyNumber) || contains(taken->second, spec.value_in(values))) return true;
+  if (spec.parameter_of.empty()) return false;
+  // An activation's default is also spelled "none", and one without the parameter has nothing to limit.
+  return spec.value_in(values) == spec.default_value() ||
+         (spec.is_default_in(values) && contains(taken->second, spec.default_value()));
+}
+
+bool Limits::takes(const TensorSpec& input) const {
+  return input.extra ? contains(extra_inputs, input.name) : !contains(absent, input.name);
+}
+
+std::vector<std::string> Limits::values_of(const AttributeSpec& spec) const {
+  const auto taken = attributes.find(spec.name);
+  if (taken == attributes.end()) return spec.extra ? std::vector{spec.default_value()} : spec.choices;
+  return contains(taken->second, kAnyNumber) ? spec.choices : taken->second;
+}
+
+Limits Limits::with_extras(const Layer& layer, const std::function<bool(const std::string&)>& has) {
+  Limits limits;
+  for (const TensorSpec& spec : layer.tensors) {
+    if (spec.extra && spec.role == Role::input && has(spec.name)) limits.extra_inputs.push_back(spec.name);
+  }
+  for (const AttributeSpec& spec : layer.attributes) {
+    for (const std::string& value : spec.extra_choices) {
+      if (has(value)) limits.attributes.try_emplace(spec.name, spec.choices).first->second.push_back(value);
+    }
+  }
+  for (const AttributeSpec& spec : layer.extra_attributes) {
+    if (spec.parameter_of.empty() ? !has(spec.name) : !limits.attributes.contains(spec.parameter_of))
+      continue;
+    limits.attributes[spec.name] =
+        spec.kind == AttributeSpec::Kind::number ? std::vector<std::string>{kAnyNumber} : spec.choices;
+  }
+  return limits;
+}
+
+Limits Limits::everything(const Layer& layer) {
+  return with_extras(layer, [](const std::string&) { return true; });
 }
 
 bool Limits::takes_width(Index width) const {
@@ -122,6 +168,17 @@ std::vector<std::string> Limits::exclusions(const Layer& layer) const {
 std::optional<std::string> Limits::exclusion_of(const Case& subject) const {
   for (const Exclusion& exclusion : all_exclusions(*this, *subject.layer)) {
     if (exclusion.met_by(subject)) return exclusion.words;
+  }
+  for (const std::vector<AttributeSpec>* specs :
+       {&subject.layer->attributes, &subject.layer->extra_attributes}) {
+    for (const AttributeSpec& spec : *specs) {
+      if (!takes(spec, subject.attributes))
+        return text("does not declare ", spec.name, "=", spec.value_in(subject.attributes));
+    }
+  }
+  for (const TensorSpec& spec : subject.layer->tensors) {
+    if (spec.extra && subject.find(spec.name) != nullptr && !takes(spec))
+      return "does not declare " + spec.name;
   }
   return std::nullopt;
 }

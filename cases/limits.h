@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -9,12 +10,15 @@
 
 namespace seqparity {
 
-/// The part of a layer that a kernel implements. By default, all of it. Cases are drawn inside the limits,
-/// and any other case is skipped.
+/// The part of a layer that a kernel implements. By default, all of it but the extras. Cases are drawn inside
+/// the limits, and any other case is skipped.
 struct Limits {
-  /// The values that it takes, spelled as in the AttributeSpec. An attribute that is not here may have any.
+  /// The values that it takes, spelled as in the AttributeSpec, or for a number kAnyNumber. An attribute that
+  /// is not here may have any value but an extra one.
   std::map<std::string, std::vector<std::string>> attributes;
-  std::vector<std::string> absent;  ///< Optional inputs and upstream gradients that it does not take.
+  std::vector<std::string> absent;        ///< Optional inputs and upstream gradients that it does not take.
+  std::vector<std::string> extra_inputs;  ///< Those that it takes.
+  std::vector<std::string> required;      ///< Those of them that it cannot do without.
 
   std::vector<Index> widths;  ///< Empty means any that the next two allow.
   Index width_multiple = 1;
@@ -29,10 +33,22 @@ struct Limits {
   bool accumulate = true;
   bool misaligned = true;  ///< If not, every tensor starts on a page.
 
+  static constexpr const char* kAnyNumber = "any";
+
+  /// With those of the layer's extra inputs, attributes and activations that `has`. An activation comes with
+  /// any alpha and beta.
+  static Limits with_extras(const Layer& layer, const std::function<bool(const std::string&)>& has);
+  static Limits everything(const Layer& layer);
+
+  /// For a value that is not an extra one.
   bool takes(const std::string& attribute, const std::string& value) const;
+  bool takes(const AttributeSpec& spec, const Attributes& values) const;
+  bool takes(const TensorSpec& input) const;
+  /// The values to draw for an attribute.
+  std::vector<std::string> values_of(const AttributeSpec& spec) const;
   bool takes_width(Index width) const;
 
-  /// What is ruled out, each in the words of a skip: "takes no empty sequences".
+  /// What is ruled out besides extras, each in the words of a skip: "takes no empty sequences".
   std::vector<std::string> exclusions(const Layer& layer) const;
   /// The first of those that a valid case meets.
   std::optional<std::string> exclusion_of(const Case& subject) const;

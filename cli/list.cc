@@ -37,9 +37,11 @@ std::string describe(const Layer& layer) {
     }
   }
   lines += text("    backward takes ", join(upstream), "\n    backward gives ", join(gradients), "\n");
-  for (const AttributeSpec& spec : layer.attributes) {
-    lines += text("    attribute ", spec.name, " = ", spec.choices[spec.fallback], "  (", join(spec.choices),
-                  ")\n");
+  for (const AttributeSpec& spec : layer.all_attributes()) {
+    const std::string values = spec.kind == AttributeSpec::Kind::number ? "a number" : join(spec.choices);
+    const std::string extras = spec.extra_choices.empty() ? "" : "; extra: " + join(spec.extra_choices);
+    lines += text("    attribute ", spec.name, " = ", spec.default_value(), "  (",
+                  spec.extra ? "extra: " : "", values, extras, ")\n");
   }
   return lines;
 }

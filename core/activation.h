@@ -2,7 +2,8 @@
 
 namespace seqparity {
 
-/// The exact functions, with no clamps. Recurrent layers take the first four; seq_concat takes all.
+/// The exact functions, with no clamps. Every recurrent layer takes the first four, and seq_concat those up
+/// to `reciprocal`. In rnn, gru and lstm, a backend may also have `softsign` and those from `affine` on.
 enum class Activation {
   identity,
   sigmoid,
@@ -20,6 +21,13 @@ enum class Activation {
   log,
   sqrt,
   reciprocal,
+  affine,            ///< alpha x + beta; by default 1 and 0.
+  leaky_relu,        ///< alpha x below 0; by default 0.01.
+  thresholded_relu,  ///< 0 below alpha; by default 1.
+  scaled_tanh,       ///< alpha tanh(beta x); by default 1 and 1.
+  hard_sigmoid,      ///< clamp(alpha x + beta, 0, 1); by default 0.2 and 0.5.
+  elu,               ///< alpha (e^x - 1) below 0; by default 1.
+  softplus,          ///< ONNX's name for softrelu.
 };
 
 }  // namespace seqparity

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "activation.h"
 #include "view.h"
 
@@ -58,6 +60,12 @@ struct Gru {
   Matrix<T> batch_gate;               ///< [T, 3D]: u, r, c after activation
   Matrix<T> batch_reset_hidden_prev;  ///< [T, D]: r * h'
   Matrix<T> batch_hidden;             ///< [T, D]
+
+  // Only for an activation that has them. Unset means its default.
+  std::optional<double> gate_activation_alpha;
+  std::optional<double> gate_activation_beta;
+  std::optional<double> activation_alpha;
+  std::optional<double> activation_beta;
 };
 
 /// Points the two recurrent weights of a Gru or GruGradients into Paddle's one buffer of 3*D*D values, which

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <string>
 #include <tuple>
+#include <vector>
 
 #include "core/layers.h"
 #include "core/saved_access.h"
@@ -30,6 +32,9 @@ struct Kernels {
   std::function<void(Matrix<T>, const T&)> fill = [](Matrix<T> matrix, const T& value) {
     std::fill_n(matrix.data(), matrix.size(), value);
   };
+  /// The extra inputs and attribute values that it has, such as "projection_weight" and "hard_sigmoid". An
+  /// activation comes with its alpha and beta. A call with any other is refused.
+  std::vector<std::string> extras;
 };
 
 template <class Arguments, class T = typename Arguments::Scalar>

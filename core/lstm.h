@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "activation.h"
 #include "view.h"
 
@@ -22,6 +24,8 @@ struct LstmGradients {
   Matrix<T> c0;
 
   bool accumulate = false;
+
+  Matrix<T> projection_weight;  ///< Only if the layer has one.
 };
 
 /// LstmStep along each sequence, with x = input @ input_weight + bias + h' @ weight.
@@ -48,6 +52,18 @@ struct Lstm {
   Matrix<T> cell;          ///< [T, D]; optional
   Matrix<T> final_hidden;  ///< [N, D]; optional. The last h computed, or h0 for an empty sequence.
   Matrix<T> final_cell;    ///< [N, D]; optional
+
+  /// [D, P]; optional. Each h is multiplied by it, so `hidden`, `h0` and `final_hidden` have P columns, and
+  /// `weight` has P rows.
+  Matrix<const T> projection_weight;
+
+  // Only for an activation that has them. Unset means its default.
+  std::optional<double> gate_activation_alpha;
+  std::optional<double> gate_activation_beta;
+  std::optional<double> activation_alpha;
+  std::optional<double> activation_beta;
+  std::optional<double> state_activation_alpha;
+  std::optional<double> state_activation_beta;
 };
 
 }  // namespace seqparity

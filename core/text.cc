@@ -10,18 +10,26 @@ namespace {
 
 constexpr std::size_t kLongestQuote = 80;
 
+/// Letters added, dropped or replaced, and neighbours exchanged.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), std::size_t{0});
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+  std::vector<std::vector<std::size_t>> table(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  std::iota(table[0].begin(), table[0].end(), std::size_t{0});
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    table[i][0] = i;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      table[i][j] = std::min(
+          {table[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1), table[i - 1][j] + 1, table[i][j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        table[i][j] = std::min(table[i][j], table[i - 2][j - 2] + 1);
     }
   }
-  return row.back();
+  return table.back().back();
+}
+
+/// One slip of the keys, or two in a long name.
+bool is_likely_slip(std::string_view typed, std::string_view known) {
+  constexpr std::size_t kLongName = 9;
+  return edit_distance(typed, lower_case(known)) <= (typed.size() < kLongName ? 1 : 2);
 }
 
 }  // namespace
@@ -82,9 +90,12 @@ std::string unknown_name(std::string_view what, std::string_view name,
   if (known.empty()) return start + "; there are none";
   const std::string typed = lower_case(name.substr(0, kLongestQuote));
   const auto nearest = std::min_element(known.begin(), known.end(), [&](const auto& a, const auto& b) {
-    return edit_distance(typed, a) < edit_distance(typed, b);
+    return edit_distance(typed, lower_case(a)) < edit_distance(typed, lower_case(b));
   });
-  const bool list_them = known.size() > 1 && known.size() <= 24;
+  constexpr std::size_t kMostListed = 40;
+  const bool list_them = known.size() > 1 && known.size() <= kMostListed;
+  if (!is_likely_slip(typed, *nearest))
+    return known.size() <= kMostListed ? text(start, ". Known: ", join(known)) : start;
   return text(start, "; did you mean ", in_quotes(*nearest), "?", list_them ? " Known: " + join(known) : "");
 }
 

@@ -30,7 +30,8 @@ std::vector<std::string> split(std::string_view list, char separator);
 /// A user's text in quotes, cut short and with control characters escaped, so that an error stays one line.
 std::string in_quotes(std::string_view name);
 
-/// `unknown tensor "hiden"; did you mean "hidden"? Known: ...`
+/// `unknown tensor "hiden"; did you mean "hidden"? Known: ...`. It suggests a name only for a likely slip of
+/// the keys.
 std::string unknown_name(std::string_view what, std::string_view name, const std::vector<std::string>& known);
 
 template <class Range, class Value>

@@ -184,7 +184,7 @@ void try_lost_tensors(Failure& failure) {
   for (const auto& entry : failure.subject.tensors) {
     const std::string& name = entry.first;
     const TensorSpec& spec = failure.subject.layer->tensor(name);
-    if (!spec.optional || spec.content == Content::projection) continue;
+    if (!spec.optional || spec.content == Content::input_weight) continue;
     for (const double factor : {0, 2}) {
       failure.suppose((factor == 0 ? "ignored:" : "doubled:") + name,
                       name + (factor == 0 ? " is ignored" : " is counted twice"), [&](Variant& variant) {

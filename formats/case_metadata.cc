@@ -104,7 +104,7 @@ void read_data_format(const Metadata& metadata, Case& subject) {
 std::vector<std::string> attribute_names(const Layer& layer) {
   std::vector<std::string> names;
   names.reserve(layer.attributes.size());
-  for (const AttributeSpec& spec : layer.attributes) names.push_back(spec.name);
+  for (const AttributeSpec& spec : layer.all_attributes()) names.push_back(spec.name);
   return names;
 }
 
@@ -112,8 +112,10 @@ Metadata metadata_of(const Case& subject) {
   Metadata metadata = {{"format", std::string(kFormat)},
                        {"layer", subject.layer->name},
                        {"dtype", std::string(name_of(subject.dtype))}};
-  for (const AttributeSpec& spec : subject.layer->attributes) {
+  for (const AttributeSpec& spec : subject.layer->attributes)
     metadata[spec.name] = spec.value_in(subject.attributes);
+  for (const AttributeSpec& spec : subject.layer->extra_attributes) {
+    if (!spec.is_default_in(subject.attributes)) metadata[spec.name] = spec.value_in(subject.attributes);
   }
   settings(subject, [&](const char* key, const auto& field) { metadata[key] = to_text(field); });
   const Case defaults;
@@ -133,7 +135,8 @@ Case case_from(const Metadata& metadata) {
     if (key == "dtype") {
       subject.dtype = parse_dtype(entry.second);
     } else if (const AttributeSpec* spec = subject.layer->find_attribute(key)) {
-      subject.attributes.choose(key, spec->parse(entry.second));
+      // An activation sorts before its parameters.
+      spec->set(subject.attributes, entry.second);
     } else {
       bool known = false;
       settings(subject, [&](const char* name, auto& field) {

@@ -38,14 +38,14 @@ Layout usual_layout(Convention convention) {
 }
 
 DataFormat data_format_for(const Layer& layer, const DataFormat& data_format) {
-  return &layer == &gru_layer() || &layer == &lstm_layer() ? data_format : DataFormat();
+  return layer.conventions.empty() ? DataFormat() : data_format;
 }
 
 Attributes default_attributes(const Layer& layer, Convention convention) {
   Attributes attributes = layer.default_attributes();
-  if (&layer != &gru_layer() || convention == Convention::paddle) return attributes;
-  attributes.origin_mode = true;
-  attributes.linear_before_reset = convention != Convention::onnx;
+  const LayerConvention* own = layer.find_convention(convention);
+  for (const std::string& flag : own != nullptr ? own->flags : std::vector<std::string>())
+    attributes.choose(flag, 1);
   return attributes;
 }
 

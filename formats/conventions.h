@@ -6,9 +6,9 @@
 
 #include "cases/case.h"
 
-// gru and lstm as other libraries have them: docs/conventions.md gives the names and shapes. The other layers
-// exist only in our own form, whatever the data format. Every translation is an exact copy of bits, but for
-// the sum of two biases. Integer tensors are int64 in every convention.
+// Layers as other libraries have them: docs/conventions.md gives the names and shapes. Those without
+// conventions exist only in our own form, whatever the data format. Every translation is an exact copy of
+// bits, but for the sum of two biases. Integer tensors are int64 in every convention.
 
 namespace seqparity {
 
@@ -20,7 +20,7 @@ Layout parse_layout(std::string_view name);
 /// The layout of a file or a kernel that names none.
 Layout usual_layout(Convention convention);
 
-/// The data format that applies to a layer: our own, unless it is gru or lstm.
+/// The data format that applies to a layer: our own, unless it has conventions.
 DataFormat data_format_for(const Layer& layer, const DataFormat& data_format);
 /// The attributes that a library has unless it is told otherwise.
 Attributes default_attributes(const Layer& layer, Convention convention);
@@ -31,6 +31,7 @@ struct LibraryTensor {
   Role role = Role::input;
   bool integer = false;  ///< Offsets or lengths.
   bool optional = false;
+  bool extra = false;                ///< It reaches only a kernel that names it.
   std::vector<std::string> natives;  ///< Our tensors that it holds, wholly or in part.
 };
 

@@ -1,4 +1,6 @@
 #include "formats/forms.h"
+#include <algorithm>
+#include "core/text.h"
 
 namespace seqparity {
 namespace {
@@ -18,14 +20,15 @@ Names names_in(Convention convention) {
 
 Form boundaries(const DataFormat& data_format, const char* lengths) {
   const bool packed = data_format.layout == Layout::packed;
-  return {{packed ? "offsets" : lengths, Role::input, true, false, {"offsets"}}, Form::Kind::boundaries};
+  return {{packed ? "offsets" : lengths, Role::input, true, false, false, {"offsets"}},
+          Form::Kind::boundaries};
 }
 
 std::vector<Form> own_forms(const Layer& layer, const DataFormat& data_format) {
   std::vector<Form> forms;
   for (const TensorSpec& spec : layer.tensors) {
     const Form form{
-        {spec.name, spec.role, spec.integer(), spec.optional, {spec.name}},
+        {spec.name, spec.role, spec.integer(), spec.optional, spec.extra, {spec.name}},
         spec.rows == Rows::ragged && !data_format.native() ? Form::Kind::ragged : Form::Kind::verbatim};
     forms.push_back(spec.integer() && !data_format.native() ? boundaries(data_format, "lengths") : form);
   }
@@ -33,7 +36,6 @@ std::vector<Form> own_forms(const Layer& layer, const DataFormat& data_format) {
 }
 
 std::vector<Form> primal_forms(const Layer& layer, const DataFormat& data_format) {
-  const bool gru = &layer == &gru_layer();
   const Names names = names_in(data_format.convention);
   std::vector<Form> forms = {boundaries(data_format, names.lengths)};
   const auto add = [&](const char* name, Form::Kind kind, std::vector<std::string> natives,
@@ -41,8 +43,8 @@ std::vector<Form> primal_forms(const Layer& layer, const DataFormat& data_format
     std::erase_if(natives, [&](const std::string& native) { return layer.find_tensor(native) == nullptr; });
     if (natives.empty()) return;
     const TensorSpec& spec = layer.tensor(natives.front());
-    const bool optional = spec.optional && spec.content != Content::projection;
-    forms.push_back({{name, spec.role, false, optional, std::move(natives)}, kind, biases});
+    const bool optional = spec.optional && spec.content != Content::input_weight;
+    forms.push_back({{name, spec.role, false, optional, spec.extra, std::move(natives)}, kind, biases});
   };
   add(names.input, Form::Kind::ragged, {"input"});
   add(names.input_weight, Form::Kind::weight, {"input_weight"});
@@ -50,11 +52,13 @@ std::vector<Form> primal_forms(const Layer& layer, const DataFormat& data_format
   if (data_format.convention == Convention::pytorch) {
     add("bias_ih_l0", Form::Kind::bias, {"bias"}, "1");
     add("bias_hh_l0", Form::Kind::bias, {"bias", "state_bias"}, "2");
+    add("weight_hr_l0", Form::Kind::projection, {"projection_weight"});
   } else if (data_format.convention == Convention::onnx) {
     add("B", Form::Kind::bias, {"bias", "state_bias"}, "12");
     add("P", Form::Kind::peephole, {"peephole"});
   } else {
-    add("bias", Form::Kind::bias, {"bias", "state_bias"}, gru ? "12" : "1");
+    add("bias", Form::Kind::bias, {"bias", "state_bias"},
+        layer.find_convention(data_format.convention)->second_bias_with.empty() ? "1" : "12");
   }
   add(names.h0, Form::Kind::state, {"h0"});
   add(names.c0, Form::Kind::state, {"c0"});
@@ -84,11 +88,12 @@ std::vector<Form> forms_of(const Layer& layer, const DataFormat& data_format) {
   return forms;
 }
 
-std::string block_order(std::string_view ours, Convention convention) {
-  if (convention == Convention::paddle) return std::string(ours);
-  if (ours == "urc") return convention == Convention::pytorch ? "ruc" : "urc";
-  if (ours == "ifo") return "iof";
-  return convention == Convention::onnx ? "iofg" : "ifgo";
+std::string block_order(const Layer& layer, std::string_view ours, Convention convention) {
+  const LayerConvention* own = layer.find_convention(convention);
+  for (const std::string& order : split(own != nullptr ? own->block_orders : "", ' ')) {
+    if (std::is_permutation(order.begin(), order.end(), ours.begin(), ours.end())) return order;
+  }
+  return std::string(ours);
 }
 
 }  // namespace seqparity

@@ -7,7 +7,7 @@
 namespace seqparity {
 
 struct Form : LibraryTensor {
-  enum class Kind : std::uint8_t { verbatim, boundaries, ragged, state, weight, bias, peephole };
+  enum class Kind : std::uint8_t { verbatim, boundaries, ragged, state, weight, projection, bias, peephole };
   Kind kind = Kind::verbatim;
   std::string biases;  ///< Which of the two it holds: "1", "2" or "12".
 
@@ -17,7 +17,8 @@ struct Form : LibraryTensor {
 /// The tensors of library_tensors().
 std::vector<Form> forms_of(const Layer& layer, const DataFormat& data_format);
 
-/// A convention's blocks in its order, each by our letter. `ours` is "urc", "gifo" or the peepholes' "ifo".
-std::string block_order(std::string_view ours, Convention convention);
+/// A convention's blocks in its order, each by our letter. `ours` is the `blocks` of one of the layer's
+/// tensors.
+std::string block_order(const Layer& layer, std::string_view ours, Convention convention);
 
 }  // namespace seqparity

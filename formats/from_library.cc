@@ -77,7 +77,12 @@ class Measurer {
 
   Sizes measure() {
     Sizes sizes;
-    sizes['D'] = depth_of(subject_.layer == &gru_layer() ? "state_weight" : "weight");
+    // Where the hidden rows are projected, the recurrent weight multiplies those.
+    const auto projection =
+        std::find_if(forms_.begin(), forms_.end(), [](const Form& form) { return form.extra; });
+    const bool projects = projection != forms_.end() && theirs_.contains(projection->name);
+    sizes[projects ? 'P' : 'D'] = depth_of(first_with(Content::weight));
+    if (projects) sizes['D'] = depth_of(first_with(Content::projection));
     if (holder("input_weight") != nullptr) sizes['I'] = depth_of("input_weight");
     const Shape& shape = holder("input")->shape();
     subject_.data_format.layout == Layout::packed ? measure_packed(shape) : measure_padded(shape);
@@ -87,6 +92,13 @@ class Measurer {
   }
 
  private:
+  const char* first_with(Content content) const {
+    const std::vector<TensorSpec>& specs = subject_.layer->tensors;
+    return std::find_if(specs.begin(), specs.end(),
+                        [&](const TensorSpec& spec) { return spec.content == content; })
+        ->name.c_str();
+  }
+
   const Form& form_of(const char* native) const {
     return *std::find_if(forms_.begin(), forms_.end(),
                          [&](const Form& f) { return contains(f.natives, native); });
@@ -158,6 +170,14 @@ class Measurer {
   Tensors& theirs_;
 };
 
+std::vector<std::string> layers_with_conventions() {
+  std::vector<std::string> names;
+  for (const Layer* layer : all_layers()) {
+    if (!layer->conventions.empty()) names.push_back(layer->name);
+  }
+  return names;
+}
+
 /// A result may be padded to another length than its case.
 DataFormat as_padded(const Case& subject, const Sizes& sizes, const Form& form, const Tensor& tensor) {
   DataFormat data_format = subject.data_format;
@@ -185,7 +205,8 @@ void import_wanted(Case& subject) {
 void import_library_inputs(Case& subject, Tensors theirs) {
   if (data_format_for(*subject.layer, subject.data_format) != subject.data_format ||
       subject.data_format.native())
-    throw Error(text("only gru and lstm have other conventions and layouts than paddle and packed"));
+    throw Error(text("only ", join(layers_with_conventions()),
+                     " have other conventions and layouts than paddle and packed"));
   const std::vector<Form> forms = forms_of(*subject.layer, subject.data_format);
   Measurer measurer(subject, forms, theirs);
   measurer.take_boundaries();

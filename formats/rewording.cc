@@ -55,7 +55,7 @@ class Wording {
                              const std::vector<std::string>& roles) const {
     std::vector<std::string> read;
     std::vector<std::string> stored;
-    for (const char block : block_order(ours, convention_)) {
+    for (const char block : block_order(layer_, ours, convention_)) {
       read.push_back(letter_for(roles.at(ours.find(block)).front()));
       stored.push_back(letter_for(block));
     }

@@ -122,7 +122,7 @@ Sizes implied_widths(const Layer& layer, const Tensors& tensors) {
   for (const TensorSpec& spec : layer.tensors) {
     const Tensor* tensor = find(tensors, spec.name);
     if (spec.role != Role::input || spec.integer() || tensor == nullptr || is_bare_empty(*tensor)) continue;
-    if (spec.content == Content::projection) sizes['I'] = tensor->rows();
+    if (spec.content == Content::input_weight) sizes['I'] = tensor->rows();
     const Extent columns = spec.shape.back();
     if (sizes.known(columns.symbol)) continue;
     sizes[columns.symbol] =
@@ -136,7 +136,7 @@ void widen_empty_matrices(const Layer& layer, const Sizes& sizes, Tensors& tenso
   for (auto& [name, tensor] : tensors) {
     const TensorSpec* spec = layer.find_tensor(name);
     if (spec == nullptr || spec->shape.size() != 2 || !is_bare_empty(tensor)) continue;
-    tensor.reshape({0, layer.extent_of(*spec, 1, sizes.known('I')).value(sizes)});
+    tensor.reshape({0, spec->shape[1].in(sizes).value(sizes)});
   }
 }
 

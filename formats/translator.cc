@@ -40,8 +40,7 @@ Translator::Translator(const Case& subject, const DataFormat& data_format, const
 }
 
 Index Translator::second_bias_columns() const {
-  return columns_with_second_bias(subject_.attributes, data_format_.convention,
-                                  std::ssize(gates_) * sizes_['D']);
+  return columns_with_second_bias(subject_, data_format_.convention, std::ssize(gates_) * sizes_['D']);
 }
 
 Shape Translator::native_shape(std::string_view name) const {
@@ -78,6 +77,7 @@ Shape Translator::shape_of(const Form& form) const {
     shape.back() = std::ssize(gates_) * sizes_['D'];
     if (!keras) std::swap(shape[0], shape[1]);
   }
+  if (form.kind == Form::Kind::projection) std::swap(shape[0], shape[1]);
   // The axis for the direction.
   if (form.kind == Form::Kind::state ? !keras : onnx) {
     const bool second = onnx && form.kind == Form::Kind::state && data_format_.layout == Layout::batch_major;
@@ -103,13 +103,14 @@ std::vector<Translator::Block> Translator::ragged_blocks(const std::string& nati
 
 std::vector<Translator::Block> Translator::weight_blocks(const Form& form) const {
   const Index width = sizes_['D'];
-  const std::string ours = form.kind == Form::Kind::peephole ? "ifo" : gates_;
-  const std::string order = block_order(ours, data_format_.convention);
+  const std::string ours = form.kind == Form::Kind::peephole ? layer_.tensor("peephole").blocks : gates_;
+  const std::string order = block_order(layer_, ours, data_format_.convention);
   const bool transposed = form.kind == Form::Kind::weight && data_format_.convention != Convention::keras;
   std::vector<Block> blocks;
   for (Index place = 0; place < std::ssize(order); ++place) {
-    // A GRU's candidate has a tensor of its own.
-    const bool apart = form.natives.size() == 2 && order[place] == 'c';
+    // A gate that the first tensor lacks has one of its own.
+    const bool apart =
+        form.natives.size() == 2 && !contains(layer_.tensor(form.natives[0]).blocks, order[place]);
     const std::string& native = form.natives[apart ? 1 : 0];
     const Shape shape = native_shape(native);
     const Index rows = shape.size() == 1 ? 1 : shape.front();
@@ -125,7 +126,7 @@ std::vector<Translator::Block> Translator::bias_blocks(const Form& form) const {
   std::vector<Block> blocks;
   for (const char which : form.biases) {
     if (which == '2' && second_bias_columns() == 0) break;
-    for (const char gate : block_order(gates_, data_format_.convention)) {
+    for (const char gate : block_order(layer_, gates_, data_format_.convention)) {
       const Index first = static_cast<Index>(gates_.find(gate)) * width;
       const bool apart = which == '2' && first >= second_bias_columns();
       blocks.push_back({text(prefix_of(form), which == '1' ? "bias"
@@ -141,6 +142,10 @@ std::vector<Translator::Block> Translator::blocks_of(const Form& form) const {
   if (form.kind == Form::Kind::ragged) return ragged_blocks(form.natives.front());
   if (form.kind == Form::Kind::weight || form.kind == Form::Kind::peephole) return weight_blocks(form);
   if (form.kind == Form::Kind::bias) return bias_blocks(form);
+  if (form.kind == Form::Kind::projection) {
+    const Shape shape = native_shape(form.natives.front());
+    return {{form.natives.front(), shape[0], shape[1], 0, shape[1], 0, 1, shape[0]}};
+  }
   return {{form.natives.front(), 1, element_count(shape_of(form)), 0, 0, 0, 0, 1}};
 }
 

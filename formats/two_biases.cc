@@ -6,22 +6,27 @@
 namespace seqparity {
 namespace {
 
-/// Keras has a second bias only with reset_after.
-bool has_two_biases(const Attributes& attributes, Convention convention) {
-  return convention == Convention::keras ? attributes.linear_before_reset : convention != Convention::paddle;
+bool has_two_biases(const Case& subject, Convention convention) {
+  if (convention != Convention::keras) return convention != Convention::paddle;
+  const LayerConvention* own = subject.layer->find_convention(convention);
+  return own != nullptr && !own->second_bias_with.empty() &&
+         subject.attributes.choice(own->second_bias_with) != 0;
 }
 
 }  // namespace
 
-Index columns_with_second_bias(const Attributes& attributes, Convention convention, Index columns) {
-  if (!has_two_biases(attributes, convention)) return 0;
-  return attributes.linear_before_reset ? columns / 3 * 2 : columns;
+Index columns_with_second_bias(const Case& subject, Convention convention, Index columns) {
+  if (!has_two_biases(subject, convention)) return 0;
+  // Where the last gate has a bias of its own, that is its second.
+  const TensorSpec* apart = subject.layer->find_tensor("state_bias");
+  const Index gates = std::ssize(subject.layer->tensor("bias").blocks);
+  return apart != nullptr && subject.allows(*apart) ? columns / gates * (gates - 1) : columns;
 }
 
 Tensor split_bias(const Case& subject, Convention convention) {
   const Tensor& bias = subject.tensors.at("bias");
   const Index count = bias.size();
-  const Index shared = columns_with_second_bias(subject.attributes, convention, count);
+  const Index shared = columns_with_second_bias(subject, convention, count);
   Tensor parts(subject.dtype, {2, count});
   for (Index j = 0; j < count; ++j) {
     const double whole = bias.get(j);

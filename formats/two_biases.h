@@ -12,7 +12,7 @@ inline constexpr std::string_view kSecondBias = "second_bias";
 
 /// How many of the first `columns` have a second bias. With linear_before_reset, the candidate's is
 /// state_bias.
-Index columns_with_second_bias(const Attributes& attributes, Convention convention, Index columns);
+Index columns_with_second_bias(const Case& subject, Convention convention, Index columns);
 
 /// The case's `bias` as two rows that add up to it: its `bias_parts` where they count, and else two parts of
 /// the same sign whose sum is exact. Where the convention has only one bias, the second is zero.

@@ -34,8 +34,8 @@ Families make_families(const Layer& layer) {
   families["upstream"] = {"all", "none"};
   for (const TensorSpec& spec : layer.tensors) {
     if (spec.role == Role::upstream) families["upstream"].push_back(spec.name);
-    if (spec.role != Role::input || !spec.optional) continue;
-    const bool projection = spec.content == Content::projection;
+    if (spec.role != Role::input || !spec.optional || spec.extra) continue;
+    const bool projection = spec.content == Content::input_weight;
     families[spec.name] = {"absent", projection ? "permutation" : "zero", "random"};
   }
   // With one upstream gradient, "all" and "that one alone" are the same.
@@ -51,7 +51,7 @@ std::string presence_of(const TensorSpec& spec, const Tensor* tensor) {
   if (tensor == nullptr) return "absent";
   Index live = 0;
   for (Index i = 0; i < tensor->size(); ++i) live += tensor->get(i) != 0 ? 1 : 0;
-  if (spec.content == Content::projection) return live == tensor->rows() ? "permutation" : "random";
+  if (spec.content == Content::input_weight) return live == tensor->rows() ? "permutation" : "random";
   return live == 0 ? "zero" : "random";
 }
 
@@ -94,6 +94,21 @@ const Families& families_of(const Layer& layer) {
   return all.at(&layer);
 }
 
+Families extra_families(const Layer& layer, const Limits& limits) {
+  Families families;
+  for (const AttributeSpec& spec : layer.all_attributes()) {
+    for (const std::string& value :
+         spec.parameter_of.empty() ? limits.values_of(spec) : std::vector<std::string>()) {
+      if (spec.extra ? value != spec.default_value() : contains(spec.extra_choices, value))
+        families[spec.name].push_back(value);
+    }
+  }
+  for (const std::string& name : limits.extra_inputs) families[name] = {"random"};
+  return families;
+}
+
+Index width_in(const std::string& member) { return member == "other" ? 0 : std::stoll(member); }
+
 Lengths lengths_of(const Case& subject, const TensorSpec& input) {
   const Tensor& tensor = *subject.find(input.name);
   Lengths lengths(input.integer() ? tensor.size() - 1 : tensor.rows(), 1);
@@ -115,8 +130,12 @@ std::vector<std::string> classes_of(const Case& subject) {
   }
   for (const AttributeSpec& spec : layer.attributes)
     classes.insert(spec.name + ":" + spec.value_in(subject.attributes));
+  for (const AttributeSpec& spec : layer.extra_attributes) {
+    if (spec.is_extra_in(subject.attributes))
+      classes.insert(spec.name + ":" + spec.value_in(subject.attributes));
+  }
   for (const TensorSpec& spec : layer.tensors) {
-    if (spec.role != Role::input) continue;
+    if (spec.role != Role::input || (spec.extra && subject.find(spec.name) == nullptr)) continue;
     if (spec.optional) classes.insert(spec.name + ":" + presence_of(spec, subject.find(spec.name)));
     if (!spec.integer() && &spec != &layer.tensors.front()) continue;
     const Lengths lengths = lengths_of(subject, spec);
@@ -142,7 +161,7 @@ bool is_ordinary(const Case& subject) {
   });
   const bool usual_functions = std::all_of(
       subject.layer->attributes.begin(), subject.layer->attributes.end(), [&](const AttributeSpec& spec) {
-        return !spec.name.ends_with("activation") || subject.attributes.choice(spec.name) == spec.fallback;
+        return spec.kind != AttributeSpec::Kind::activation || spec.is_default_in(subject.attributes);
       });
   if (!short_sums || !usual_functions) return false;
   const bool carries_gradients = subject.layer->recurrent && subject.wants_backward();
@@ -161,6 +180,7 @@ std::string summary_of(const Case& subject) {
   std::vector<std::string> parts;
   for (const char symbol : layer.width_symbols())
     parts.push_back(text(std::string(1, symbol), "=", sizes[symbol]));
+  if (sizes.known('P')) parts.push_back(text("P=", sizes['P']));
   if (!has_offsets(layer)) parts.push_back(text("B=", sizes['B']));
   std::vector<std::string> present;
   for (const TensorSpec& spec : layer.tensors) {
@@ -174,8 +194,8 @@ std::string summary_of(const Case& subject) {
     parts.push_back(
         text(spec.name.substr(0, spec.name.rfind("offsets")), "lengths=[", join(shown, " "), "]"));
   }
-  for (const AttributeSpec& spec : layer.attributes) {
-    if (subject.attributes.choice(spec.name) != spec.fallback)
+  for (const AttributeSpec& spec : layer.all_attributes()) {
+    if (!spec.is_default_in(subject.attributes))
       parts.push_back(spec.name + "=" + spec.value_in(subject.attributes));
   }
   if (subject.inference) parts.emplace_back("inference");

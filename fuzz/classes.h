@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cases/case.h"
+#include "cases/limits.h"
 #include "fuzz/layouts.h"
 
 // The classes that cases fall into, each "family:member", such as "width:17" or "layout:ties".
@@ -14,8 +15,14 @@ namespace seqparity::fuzz {
 /// Family to members.
 using Families = std::map<std::string, std::vector<std::string>>;
 
-/// The classes of a layer that a generator can be asked for.
+/// The classes of a layer that a generator can be asked for, extras apart.
 const Families& families_of(const Layer& layer);
+
+/// The further classes of a kernel that takes extra inputs, attributes or values.
+Families extra_families(const Layer& layer, const Limits& limits);
+
+/// The number in a member of the family "width"; 0 for "other".
+Index width_in(const std::string& member);
 
 /// The classes that a case is in, read from the case itself.
 std::vector<std::string> classes_of(const Case& subject);

@@ -126,8 +126,7 @@ Case narrowed(const Case& subject, char symbol, Index first, Index count) {
       Shape shape;
       std::vector<Index> positions = {0};
       for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
-        const std::vector<Index> along =
-            positions_along(subject.layer->extent_of(spec, axis, sizes.known('I')));
+        const std::vector<Index> along = positions_along(spec.shape[axis].in(sizes));
         shape.push_back(std::ssize(along));
         positions = crossed(positions, tensor.shape()[axis], along);
       }

@@ -107,16 +107,33 @@ class Generator {
     }
   }
 
+  void draw_attribute(const AttributeSpec& spec, std::vector<std::string> usual) {
+    const auto taken = [&](const std::string& value) {
+      return takes_class(support_.limits, spec.name, value);
+    };
+    if (std::none_of(usual.begin(), usual.end(), taken)) usual = support_.limits.values_of(spec);
+    const bool fixed = request_.weights != nullptr && spec.name != "reverse" && spec.name != "schedule";
+    const std::string drawn = fixed && spec.extra ? "" : choose(spec.name, usual);
+    spec.set(case_.attributes, fixed ? spec.value_in(request_.weights->attributes) : drawn);
+  }
+
   void draw_attributes() {
     const bool long_run = layer_.recurrent && longest_of(lengths_) > kLongestRestless;
     const bool usual_functions = long_run || (layer_.recurrent && !source_.one_in(2));
     for (const AttributeSpec& spec : layer_.attributes) {
-      const bool keep = usual_functions && spec.name.ends_with("activation");
-      const std::string value =
-          choose(spec.name, keep ? std::vector{spec.choices[spec.fallback]} : spec.choices);
-      const bool fixed = request_.weights != nullptr && spec.name != "reverse" && spec.name != "schedule";
-      case_.attributes.choose(spec.name,
-                              fixed ? request_.weights->attributes.choice(spec.name) : spec.parse(value));
+      std::vector<std::string> usual = request_.extras ? support_.limits.values_of(spec) : spec.choices;
+      if (usual_functions && spec.kind == AttributeSpec::Kind::activation) usual = {spec.default_value()};
+      draw_attribute(spec, usual);
+    }
+    for (const AttributeSpec& spec : layer_.extra_attributes) {
+      if (!spec.parameter_of.empty() && spec.value_in(case_.attributes) == spec.default_value()) continue;
+      std::vector<std::string> usual = support_.limits.values_of(spec);
+      if (!request_.extras && spec.parameter_of.empty() && contains(usual, spec.default_value()))
+        usual = {spec.default_value()};
+      // A kernel without extras gets the same cases, however many its layer has.
+      if (usual.size() > 1 || usual.front() != spec.default_value() || !requested(spec.name).empty() ||
+          request_.weights != nullptr)
+        draw_attribute(spec, usual);
     }
     if (!layer_.stream_state.empty()) {
       const bool may_stream = requested("reverse") != "true" && requested("upstream").empty() &&
@@ -141,10 +158,10 @@ class Generator {
     if (symbols.size() > 1 && source_.one_in(2)) std::swap(symbols.front(), symbols.back());
     const std::string width =
         choose("width", {"1", "2", "3", "3", "4", "5", "5", "7", "8", "9", "15", "16", "17", "other"});
-    const Index widest_other = width.size() < 3 && source_.one_in(4) ? 70 : 19;
+    const Index widest_other = width != "other" && width_in(width) < 100 && source_.one_in(4) ? 70 : 19;
     for (const char symbol : symbols) sizes_[symbol] = source_.between(1, widest_other);
     sizes_[symbols.front()] =
-        width == "other" ? source_.pick<Index>({6, 10, 11, 12, 13, 20, 24, 27}) : std::stoll(width);
+        width == "other" ? source_.pick<Index>({6, 10, 11, 12, 13, 20, 24, 27}) : width_in(width);
     for (const char symbol : symbols) {
       if (request_.widths.contains(symbol)) sizes_[symbol] = request_.widths.at(symbol);
     }
@@ -192,12 +209,22 @@ class Generator {
       const std::string presence = spec.optional ? draw_presence(spec) : "random";
       if (presence == "absent") continue;
       if (presence == "zero") zeros_.push_back(spec.name);
-      if (spec.content == Content::projection) {
+      if (spec.content == Content::input_weight) {
         permutation_ = presence == "permutation";
         sizes_['I'] = permutation_ ? spec.shape[1].value(sizes_) : draw_input_width();
       }
+      if (spec.content == Content::projection)
+        sizes_[spec.shape[1].symbol] = draw_projected_width(spec.shape[1].symbol);
       add(case_.tensors, spec);
     }
+  }
+
+  /// Mostly below the width, as PyTorch demands.
+  Index draw_projected_width(char symbol) {
+    constexpr Index kWidest = 70;
+    if (request_.weights != nullptr) return validate(*request_.weights)[symbol];
+    const Index width = std::min(sizes_['D'], kWidest);
+    return width == 1 || source_.one_in(8) ? width + source_.below(4) : source_.between(1, width - 1);
   }
 
   Index draw_input_width() {
@@ -219,10 +246,15 @@ class Generator {
     if (spec.name == layer_.stream_state) return stream_;
     if (request_.weights != nullptr) {
       if (request_.weights->find(spec.name) == nullptr && is_parameter(spec)) return "absent";
-      if (spec.content != Content::projection && is_parameter(spec)) return "random";
+      if (spec.content != Content::input_weight && is_parameter(spec)) return "random";
       if (is_parameter(spec)) return shows_own_projection() ? "random" : "absent";
     }
-    if (spec.content != Content::projection)
+    if (spec.extra) {
+      if (contains(support_.limits.required, spec.name)) return "random";
+      if (!requested(spec.name).empty()) return requested(spec.name);
+      return request_.extras && support_.limits.takes(spec) && source_.one_in(2) ? "random" : "absent";
+    }
+    if (spec.content != Content::input_weight)
       return choose(spec.name, {"absent", "absent", "random", "random", "random", "zero"});
     // A kernel that always projects would otherwise be given a permutation of millions of elements.
     if (support_.projects && sizes_['D'] > kWidestPermuted) return "random";
@@ -301,7 +333,8 @@ class Generator {
 
 void prefer_default_activations(const Layer& layer, CaseRequest& request) {
   for (const AttributeSpec& spec : layer.attributes) {
-    if (spec.name.ends_with("activation")) request.classes.emplace(spec.name, spec.choices[spec.fallback]);
+    if (spec.kind == AttributeSpec::Kind::activation)
+      request.classes.emplace(spec.name, spec.default_value());
   }
 }
 

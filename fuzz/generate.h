@@ -28,6 +28,7 @@ struct CaseRequest {
   /// A case of the same layer whose parameters, widths and attributes (but for `reverse`) overrule any
   /// request. Half the ordinary cases have its input weight, and the others none. May be null.
   const Case* weights = nullptr;
+  bool extras = false;  ///< The extras that the kernel takes are drawn too, and not only on request.
 };
 
 /// Requests the default of each activation that is still open.

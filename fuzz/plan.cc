@@ -13,6 +13,9 @@ namespace {
 
 using Classes = std::map<std::string, std::string>;
 
+/// From here on, a case is dear unless it has few rows.
+constexpr Index kWide = 100;
+
 /// Completes a request so that the case is worth running and not too costly.
 CaseRequest completed(const Layer& layer, DType dtype, CaseRequest request, Random& random) {
   Classes& classes = request.classes;
@@ -41,7 +44,7 @@ CaseRequest completed(const Layer& layer, DType dtype, CaseRequest request, Rand
   if (is("layout", {"over_65536_rows"})) classes.emplace("data", layer.recurrent ? "sparse" : "ordinary");
   if (is("layout", {"over_65536_rows", "over_4096_sequences"}))
     classes.insert({{"width", "2"}, {"upstream", "all"}});
-  if (classes.contains("width") && classes["width"].size() == 3) {
+  if (classes.contains("width") && width_in(classes["width"]) >= kWide) {
     classes.emplace("layout",
                     has_offsets ? random.pick<std::string>({"unsorted", "empty_middle", "ties"}) : "several");
     classes.emplace("input_weight", random.one_in(6) ? "random" : "absent");
@@ -97,7 +100,7 @@ bool is_costly(const std::string& family, const std::string& member) {
   for (const LayoutClass& layout : layout_classes()) {
     if (family == "layout" && layout.name == member) return layout.costly;
   }
-  return family == "width" ? member.size() == 3
+  return family == "width" ? width_in(member) >= kWide
                            : contains(std::vector{"chaotic", "long_memory", "open_gates"}, member);
 }
 
@@ -121,13 +124,13 @@ class Planner {
     add_classes(true);
     for (CaseRequest& request : size_sweep(layer_, quick_, random_)) add(std::move(request));
     add_wide_subsets();
-    if (layer_.recurrent) add(experiment(layer_, "drift", random_));
+    if (has_memory_gate(layer_)) add(experiment(layer_, "drift", random_));
     return std::move(*this).essential();
   }
 
   std::vector<Recipe> essential() && {
     Classes usual = {{"upstream", "all"}, {"wanted", "everything"}, {"accumulate", "false"}, {"width", "5"}};
-    for (const AttributeSpec& spec : layer_.attributes) usual[spec.name] = spec.choices[spec.fallback];
+    for (const AttributeSpec& spec : layer_.attributes) usual[spec.name] = spec.default_value();
     const auto add_with = [&](Classes classes, const std::string& presence, const Lengths& lengths) {
       classes.merge(with_optional_inputs(usual, presence));
       CaseRequest request{.classes = classes, .lengths = lengths, .alike_sides = true};
@@ -138,7 +141,7 @@ class Planner {
     // Tensors that exist only in some cases.
     for (const TensorSpec& spec : layer_.tensors) {
       if (spec.role != Role::input) continue;
-      if (spec.content == Content::projection) add_with({{spec.name, "permutation"}}, "random", {2, 2});
+      if (spec.content == Content::input_weight) add_with({{spec.name, "permutation"}}, "random", {2, 2});
       if (spec.name == layer_.stream_state) add_with({{spec.name, "random"}}, "random", {2, 2});
       if (!spec.only_with.empty()) add_with({{spec.only_with, "true"}}, "random", {2, 2});
     }
@@ -147,7 +150,49 @@ class Planner {
     return std::move(plan_);
   }
 
+  std::vector<Recipe> extras(const Families& families) && {
+    for (const auto& [family, members] : families) {
+      for (const std::string& member : members) add_extra(family, member);
+    }
+    // Together, and in every experiment.
+    for (int i = 0; i < (quick_ ? 8 : 48); ++i) add({.extras = true});
+    for (const std::string& property : experiments(layer_, dtype_)) {
+      for (int i = 0; i < (quick_ ? 1 : 3); ++i) {
+        CaseRequest request = experiment(layer_, property, random_);
+        request.extras = true;
+        add(request);
+      }
+    }
+    return std::move(plan_);
+  }
+
  private:
+  void add_extra(const std::string& family, const std::string& member) {
+    const auto add_with = [&](const std::string& data, Index width, Lengths lengths) {
+      CaseRequest request{with_optional_inputs({{family, member},
+                                                {"data", data},
+                                                {"width", text(width)},
+                                                {"upstream", "all"},
+                                                {"wanted", "everything"}},
+                                               "random")};
+      request.lengths = std::move(lengths);
+      prefer_default_activations(layer_, request);
+      add(request);
+    };
+    add_with("ordinary", random_.between(3, 9), layout_named("unsorted").draw(random_));
+    add_with("sweep", 17, Lengths(6, 2));
+    if (quick_) return;
+    for (const char* data : {"kinks", "landmarks", "huge", "special"}) add_with(data, 17, Lengths(6, 2));
+    add_with("ordinary", 65, {2, 1});
+    add_with("ordinary", 2, layout_named("one_long").draw(random_));
+    // An input brings products of its own, with their own tiles.
+    if (layer_.find_tensor(family) == nullptr) return;
+    for (CaseRequest& request : size_sweep(layer_, false, random_)) {
+      request.classes[family] = member;
+      if (request.classes["wanted"] != "inference" && random_.one_in(2)) add(std::move(request));
+    }
+  }
+
   void add(CaseRequest request) {
     request = completed(layer_, dtype_, std::move(request), random_);
     plan_.push_back({&layer_, dtype_, std::move(request), random_.bits()});
@@ -155,8 +200,9 @@ class Planner {
 
   Classes with_optional_inputs(Classes classes, const std::string& presence) const {
     for (const TensorSpec& spec : layer_.tensors) {
-      const bool plain = spec.content == Content::projection || spec.name == layer_.stream_state;
-      if (spec.role == Role::input && spec.optional) classes[spec.name] = plain ? "absent" : presence;
+      const bool plain = spec.content == Content::input_weight || spec.name == layer_.stream_state;
+      if (spec.role == Role::input && spec.optional && !spec.extra)
+        classes[spec.name] = plain ? "absent" : presence;
     }
     return classes;
   }
@@ -211,7 +257,7 @@ class Planner {
   /// Each function in each place, where approximations switch, clamp, overflow or have a kink.
   void add_activations_on_hard_values() {
     for (const AttributeSpec& spec : layer_.attributes) {
-      if (!spec.name.ends_with("activation")) continue;
+      if (spec.kind != AttributeSpec::Kind::activation) continue;
       for (const std::string& function : spec.choices) {
         for (const char* kind : {"kinks", "landmarks", "sweep", "huge", "special", "shifted"}) {
           CaseRequest request{{{spec.name, function},
@@ -311,6 +357,13 @@ std::vector<Recipe> gate_plan(const Layer& layer, DType dtype, std::uint64_t see
   return Planner(layer, dtype, seed, quick).run();
 }
 
+std::vector<Recipe> extras_plan(const Layer& layer, DType dtype, const Limits& limits, std::uint64_t seed,
+                                bool quick) {
+  const Families families = extra_families(layer, limits);
+  if (families.empty()) return {};
+  return Planner(layer, dtype, derived_seed(seed, "extras"), quick).extras(families);
+}
+
 Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const std::string& aim) {
   Random random(seed);
   CaseRequest request;
@@ -326,7 +379,7 @@ Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const st
     // Costly classes are few, and would take most of the time if they came up as often as the others.
     for (const char* family : {"data", "width", "layout"}) {
       const std::string& member = random.pick(families_of(layer).at(family));
-      if (is_costly(family, member) && random.one_in(member.size() == 3 ? 60 : 200)) {
+      if (is_costly(family, member) && random.one_in(family == std::string("width") ? 60 : 200)) {
         request.classes = {{family, member}};
         break;
       }
@@ -336,6 +389,7 @@ Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const st
     if (request.classes.empty() && random.one_in(8)) request.classes["width"] = text(random.between(18, 99));
   }
   request = completed(layer, dtype, std::move(request), random);
+  request.extras = Random(derived_seed(seed, "extras")).one_in(4);
   return {&layer, dtype, std::move(request), random.bits()};
 }
 

@@ -24,6 +24,10 @@ std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, std::uint64_
 /// and every experiment; `quick` only repeats them less.
 std::vector<Recipe> gate_plan(const Layer& layer, DType dtype, std::uint64_t seed, bool quick);
 
+/// The gate's further cases for the extras within a kernel's limits. None if there are none.
+std::vector<Recipe> extras_plan(const Layer& layer, DType dtype, const Limits& limits, std::uint64_t seed,
+                                bool quick);
+
 /// A case of a fuzzing campaign. It is in the class `aim` ("family:member") if that is not empty.
 Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const std::string& aim);
 

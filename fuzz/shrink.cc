@@ -129,7 +129,7 @@ class Shrinker {
   }
 
   void narrow() {
-    for (const char symbol : best_.layer->width_symbols() + "I") {
+    for (const char symbol : best_.layer->width_symbols() + "IP") {
       const auto width = [&] { return validate(best_)[symbol]; };
       const auto keep = [&](Index count) {
         return count >= 1 && count < width() &&
@@ -186,8 +186,9 @@ class Shrinker {
         c.initial.erase("grad_" + spec.name);
       });
     }
-    for (const AttributeSpec& spec : best_.layer->attributes) {
-      attempt_with([&](Case& c) { c.attributes.choose(spec.name, spec.fallback); });
+    for (const AttributeSpec& spec : best_.layer->all_attributes()) {
+      if (!spec.is_default_in(best_.attributes))
+        attempt_with([&](Case& c) { spec.set(c.attributes, spec.default_value()); });
     }
   }
 

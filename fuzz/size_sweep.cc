@@ -203,8 +203,9 @@ class Sweep {
       put(spec.name, values);
     }
     for (const TensorSpec& spec : layer_.tensors) {
-      if (spec.role != Role::input || !spec.optional) continue;
-      if (spec.content == Content::projection || spec.name == layer_.stream_state) put(spec.name, {"absent"});
+      if (spec.role != Role::input || !spec.optional || spec.extra) continue;
+      if (spec.content == Content::input_weight || spec.name == layer_.stream_state)
+        put(spec.name, {"absent"});
       // A fault in the handling of a tensor needs it present, so it is only left out where cases are many.
       put(spec.name, cost == Cost::little ? std::vector<std::string>{"random", "random", "random", "absent"}
                                           : std::vector<std::string>{"random"});

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/text.h"
+#include "layers/graph.h"
 
 namespace seqparity::fuzz {
 namespace {
@@ -27,6 +28,34 @@ Index row_in_block(const Tensor& weight, Index width, Index at) {
   const bool flat = weight.shape().size() == 1;
   if (flat && at >= 2 * width * width) return at / width - 2 * width;
   return at / (flat ? 2 * width : weight.columns());
+}
+
+/// The gate that decides how much of a state is kept.
+struct MemoryGate {
+  Index first = 0;           ///< Of its block of the input.
+  bool keeps = true;         ///< Whether it keeps the state when it is open, or else replaces it.
+  Index blended_first = -1;  ///< In a blend, the block of what replaces the state.
+};
+
+/// The first column of the input's block that an activation reads.
+Index input_block_of(const Graph& graph, NodeId id) {
+  return graph[id].op == Op::block ? graph[id].first : input_block_of(graph, graph[id].operands.front());
+}
+
+std::optional<MemoryGate> memory_gate_of(const Graph& graph) {
+  for (const State& state : graph.states) {
+    const Node& next = graph[graph[state.updated].operands[0]];
+    if (next.op == Op::blend) {
+      const bool keeps = next.operands[1] == state.previous;
+      return MemoryGate{input_block_of(graph, next.operands[2]), keeps,
+                        input_block_of(graph, next.operands[keeps ? 0 : 1])};
+    }
+    for (const NodeId term : next.op == Op::add ? next.operands : std::vector<NodeId>()) {
+      if (graph[term].op == Op::multiply && graph[term].operands[1] == state.previous)
+        return MemoryGate{input_block_of(graph, graph[term].operands[0])};
+    }
+  }
+  return std::nullopt;
 }
 
 class Filler {
@@ -53,8 +82,10 @@ class Filler {
     switch (spec.content) {
       case Content::weight:
         return fill_weight(tensor);
-      case Content::projection:
+      case Content::input_weight:
         return fill_uniform(tensor, std::sqrt(2 / static_cast<double>(tensor.rows())));
+      case Content::projection:
+        return fill_projection(tensor);
       case Content::state:
         if (kind_ == "kinks") return fill_each(tensor, [&] { return kink(); });
         if (kind_ == "landmarks" && !subject_.layer->recurrent)
@@ -126,7 +157,7 @@ class Filler {
     return random_.one_in(12) ? random_.pick(values) : random_.uniform(-2, 2);
   }
 
-  /// Inside the domain of seq_concat's activation with room for a bias, and across all of its pieces.
+  /// Inside the domain of the activation with room for a bias, and across all of its pieces.
   double ordinary() {
     switch (subject_.attributes.activation) {
       case Activation::log:
@@ -170,16 +201,26 @@ class Filler {
     if (kind_ == "spikes") add_spikes(spec, tensor);
     if (kind_ == "shifted") shift_sequences(spec, tensor);
     if (kind_ != "long_memory") return;
-    // Push the gate that keeps the state towards keeping it.
-    const std::size_t forget = spec.blocks.find('f');
-    const bool has_forget = forget != std::string::npos;
-    const double push = has_forget || subject_.attributes.origin_mode ? 6 : -6;
-    for (Index at = 0; at < tensor.size(); ++at) {
-      const auto block = static_cast<std::size_t>(at % tensor.columns() / sizes_['D']);
-      if (block == (has_forget ? forget : 0)) tensor.set(at, tensor.get(at) + push);
+    const Graph graph = forward_graph(*subject_.layer, subject_.attributes, sizes_);
+    const std::optional<MemoryGate> gate = memory_gate_of(graph);
+    for (Index at = 0; gate && at < tensor.size(); ++at) {
+      const Index first = at % tensor.columns() / sizes_['D'] * sizes_['D'];
+      if (first == gate->first) tensor.set(at, tensor.get(at) + (gate->keeps ? 6 : -6));
       // Some correct blends round at the candidate's size, so the state must not average out to much less.
-      if (spec.blocks[block] == 'c') tensor.set(at, tensor.get(at) + (at % 2 == 0 ? 1.5 : -1.5));
+      if (first == gate->blended_first) tensor.set(at, tensor.get(at) + (at % 2 == 0 ? 1.5 : -1.5));
     }
+  }
+
+  /// It must not undo what the recurrent weight was drawn for.
+  void fill_projection(Tensor& tensor) {
+    const auto rows = static_cast<double>(tensor.rows());
+    if (!is_any({"sparse", "one_live_column", "sweep"}))
+      return fill_uniform(tensor, contractive_ || positive_ ? 1.5 / rows : std::sqrt(3 / rows));
+    const Index count = std::max(tensor.rows(), tensor.columns());
+    const double gain = static_cast<double>(tensor.columns()) / static_cast<double>(count);
+    tensor = Tensor(tensor.dtype(), tensor.shape());
+    for (Index i = 0; i < count; ++i)
+      tensor.set(i % tensor.rows() * tensor.columns() + i % tensor.columns(), gain * log_uniform(-1, -1));
   }
 
   void fill_weight(Tensor& tensor) {
@@ -198,7 +239,7 @@ class Filler {
                         : kind_ == "kinks"       ? 0
                         : kind_ == "long_memory" ? 0.5
                                                  : amplitude_;
-    const auto size = static_cast<double>(width);
+    const auto size = static_cast<double>(tensor.shape().size() == 1 ? width : tensor.rows());
     const bool small =
         (contractive_ && kind_ != "chaotic") || is_any({"positive", "open_gates", "large_state"});
     fill_uniform(tensor, gain * (small ? 0.6 / size : std::sqrt(3 / size)));
@@ -251,8 +292,16 @@ const std::vector<std::string>& recurrent_data_kinds() {
 bool is_random_data(const std::string& kind) { return kind == "ordinary"; }
 
 bool is_calm(const Attributes& attributes) {
-  const auto bounded = [](Activation f) { return f == Activation::sigmoid || f == Activation::tanh; };
-  return attributes.gate_activation == Activation::sigmoid && bounded(attributes.activation);
+  using enum Activation;
+  return contains(std::array{sigmoid, hard_sigmoid}, attributes.gate_activation) &&
+         contains(std::array{sigmoid, hard_sigmoid, tanh, softsign}, attributes.activation);
+}
+
+bool has_memory_gate(const Layer& layer) {
+  Sizes sizes;
+  for (const char symbol : layer.width_symbols() + "NT") sizes[symbol] = 1;
+  return layer.recurrent &&
+         memory_gate_of(forward_graph(layer, layer.default_attributes(), sizes)).has_value();
 }
 
 void fill_values(Case& subject, const std::vector<std::string>& zeros, bool contractive, Random& random) {

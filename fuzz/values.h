@@ -19,6 +19,10 @@ bool is_random_data(const std::string& kind);
 /// Whether the state of a recurrent layer stays bounded, however long the sequence.
 bool is_calm(const Attributes& attributes);
 
+/// Whether a gate of the layer decides how much of a state is kept, so that errors can add up over many
+/// steps.
+bool has_memory_gate(const Layer& layer);
+
 /// Fills a case's real tensors with values of the kind that `subject.data` names. Tensors in `zeros` get
 /// zeros. With `contractive`, recurrent weights are so small that errors fade from step to step, which lets
 /// balls be carried end to end.

@@ -1,7 +1,7 @@
 seqparity_library(golden
   SOURCES catalog.cc generate.cc manifest.cc verify.cc
   USES seqparity::formats seqparity::oracle
-  PRIVATE_USES OpenSSL::Crypto)
+  PRIVATE_USES seqparity::fuzz OpenSSL::Crypto)
 
 # The program looks for the files relative to itself, so the build tree gets the layout of an installation.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/seqparity)

@@ -3,6 +3,8 @@
 #include <random>
 
 #include "core/text.h"
+#include "fuzz/classes.h"
+#include "golden/manifest.h"
 
 namespace seqparity::golden {
 namespace {
@@ -15,6 +17,7 @@ struct Variant {
   Index width = 4;
   /// Only what most libraries have: sequences of one length, no peepholes, and no cell but the last.
   bool common = false;
+  bool extra = false;
 };
 
 std::vector<Variant> variants_of(const Layer& layer) {
@@ -37,24 +40,43 @@ std::vector<Variant> variants_of(const Layer& layer) {
                           .width = choice == "sequence_softmax" ? 1 : 4});
     }
   }
+  for (const auto& [family, members] : fuzz::extra_families(layer, Limits::everything(layer))) {
+    if (layer.find_tensor(family) != nullptr) {
+      variants.push_back({.name = "with_" + family, .special_input = family, .extra = true});
+      continue;
+    }
+    const AttributeSpec& spec = layer.attribute(family);
+    for (const std::string& member : spec.extra ? std::vector{members[members.size() / 2]} : members) {
+      Variant& variant =
+          variants.emplace_back(Variant{spec.extra ? family : family + "_" + member, {{family, member}}});
+      variant.extra = true;
+      Attributes attributes;
+      spec.set(attributes, member);
+      for (const AttributeSpec& parameter : layer.extra_attributes) {
+        if (parameter.parameter_of == family && parameter.value_in(attributes) != parameter.default_value())
+          variant.attributes[parameter.name] = parameter.choices[2];
+      }
+    }
+  }
   bool has_optional = false;
   for (const TensorSpec& spec : layer.tensors) {
     has_optional = has_optional || (spec.role == Role::input && spec.optional);
     if (spec.name == layer.stream_state ||
-        (spec.role == Role::input && spec.content == Content::projection)) {
+        (spec.role == Role::input && spec.content == Content::input_weight)) {
       variants.push_back({.name = "with_" + spec.name, .special_input = spec.name});
     }
   }
   if (has_optional) variants.push_back({.name = "no_optional_inputs", .optional_inputs = false});
   variants.push_back({.name = "width_1", .width = 1});
   variants.push_back({.name = "width_17", .width = 17});
-  if (&layer == &lstm_layer()) variants.push_back({.name = "as_in_libraries", .common = true});
-  if (&layer != &gru_layer()) return variants;
-  for (const std::string late_reset : {"false", "true"}) {
-    variants.push_back(
-        {.name = late_reset == "true" ? "as_in_libraries+linear_before_reset" : "as_in_libraries",
-         .attributes = {{"origin_mode", "true"}, {"linear_before_reset", late_reset}},
-         .common = true});
+  // One for each distinct set of defaults among the libraries, named after what it adds to the first.
+  for (const LayerConvention& library : layer.conventions) {
+    Variant variant{.name = "as_in_libraries", .common = true};
+    for (const std::string& flag : library.flags) {
+      variant.attributes[flag] = "true";
+      if (!contains(layer.conventions.front().flags, flag)) variant.name += "+" + flag;
+    }
+    variants.push_back(variant);
   }
   return variants;
 }
@@ -69,16 +91,17 @@ class Builder {
 
   Case build() && {
     const Layer& layer = *case_.layer;
-    for (const auto& [name, value] : variant_.attributes)
-      case_.attributes.choose(name, layer.attribute(name).parse(value));
+    for (const auto& [name, value] : variant_.attributes) layer.attribute(name).set(case_.attributes, value);
     sizes_['N'] = sizes_['B'] = 5;
     sizes_['D'] = sizes_['K'] = variant_.width;
     sizes_['M'] = 3;
     if (variant_.special_input == "input_weight") sizes_['I'] = 5;
+    if (variant_.extra && !variant_.special_input.empty()) sizes_['P'] = 3;
     for (const TensorSpec& spec : layer.tensors) {
       if (spec.returned() || !case_.allows(spec)) continue;
       if (variant_.common && (spec.content == Content::peephole || spec.gradient_of == "cell")) continue;
-      const bool special = spec.name == layer.stream_state || spec.content == Content::projection;
+      const bool special =
+          spec.name == layer.stream_state || spec.content == Content::input_weight || spec.extra;
       if (spec.role == Role::input && spec.optional &&
           (special ? spec.name != variant_.special_input : !variant_.optional_inputs))
         continue;
@@ -120,6 +143,7 @@ class Builder {
     if (activation == Activation::brelu) return uniform(-12, 36);
     // Closed gates would leave whole rows zero.
     if (case_.attributes.gate_activation == Activation::relu) return uniform(-0.2, 0.9);
+    if (case_.attributes.gate_activation == Activation::thresholded_relu) return uniform(0.2, 1);
     return case_.attributes.gate_activation == Activation::sigmoid ? uniform(-2, 2) : uniform(-0.7, 0.7);
   }
 
@@ -144,7 +168,8 @@ std::map<std::string, Case> catalog() {
   for (const Layer* layer : all_layers()) {
     for (const Variant& variant : variants_of(*layer)) {
       for (const DType dtype : {DType::float32, DType::float64}) {
-        const std::string name = text(layer->name, "-", name_of(dtype), "-", variant.name, ".safetensors");
+        const std::string name = text(variant.extra ? kExtraFolder : "", layer->name, "-", name_of(dtype),
+                                      "-", variant.name, ".safetensors");
         cases[name] = Builder(*layer, dtype, variant, name).build();
       }
     }

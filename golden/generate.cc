@@ -93,6 +93,7 @@ void write_folder(const std::filesystem::path& folder, const std::map<std::strin
     if (stale && sha256(read_file(folder / name)) == hash) obsolete.push_back(folder / name);
   }
   remove_abandoned_files(folder);
+  remove_abandoned_files(folder / kExtraFolder);
   write_files(files, obsolete);
 }
 

@@ -39,7 +39,7 @@ Manifest read_manifest(const std::filesystem::path& folder) {
     if (line.empty()) continue;
     const std::string name = line.substr(std::min(kHashLength + 2, line.size()));
     if (line.find_first_not_of(kHexDigits) != kHashLength || name.empty() ||
-        name.find('/') != std::string::npos) {
+        name.find('/', name.starts_with(kExtraFolder) ? kExtraFolder.size() : 0) != std::string::npos) {
       throw Error(
           text(path.string(), ": expected a SHA-256 hash and a file name, but found ", in_quotes(line)));
     }

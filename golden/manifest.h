@@ -8,6 +8,8 @@
 namespace seqparity::golden {
 
 /// In the format of `sha256sum`, so that `sha256sum -c` checks it too.
+/// The cases with extras lie apart, so that they reach only a program that looks for them.
+inline constexpr std::string_view kExtraFolder = "extra/";
 inline constexpr std::string_view kManifestName = "SHA256SUMS";
 
 /// File name to hash.

@@ -56,6 +56,10 @@ Folder read_folder(const fs::path& folder, Index memory_limit) {
     return {.problems = {text((folder / manifest_name).string(), ": missing")}};
   }
   names.erase(manifest_name);
+  if (fs::is_directory(folder / kExtraFolder)) {
+    names.erase(fs::path(kExtraFolder).parent_path().string());
+    for (const std::string& name : names_in(folder / kExtraFolder)) names.insert(text(kExtraFolder, name));
+  }
 
   Folder found;
   for (const auto& [name, hash] : read_manifest(folder)) {
@@ -64,7 +68,8 @@ Folder read_folder(const fs::path& folder, Index memory_limit) {
     if (!problem.empty()) found.problems.push_back(text((folder / name).string(), ": ", problem));
   }
   // Hidden files are what a killed writer or a file manager leaves.
-  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
+  std::erase_if(names,
+                [](const std::string& name) { return fs::path(name).filename().string().starts_with('.'); });
   for (const std::string& name : names)
     found.problems.push_back(text((folder / name).string(), ": extra: the manifest does not list it"));
   return found;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,37 +10,90 @@
 
 namespace seqparity {
 
+std::string_view name_of(Activation activation);
+
+/// An activation with its parameters, which are 0 where it has none.
+struct ActivationFunction {
+  Activation kind = Activation::identity;
+  double alpha = 0;
+  double beta = 0;
+
+  /// With the default parameters.
+  static ActivationFunction of(Activation kind);
+  /// Whether it is one of the four whose slope kernels compute from its value alone.
+  bool basic() const { return kind <= Activation::relu; }
+  bool operator==(const ActivationFunction&) const = default;
+};
+
 /// The attributes of any layer. Those that a layer does not have keep these values.
 struct Attributes {
   bool reverse = false;
   bool origin_mode = false;
   bool linear_before_reset = false;
+  bool input_forget = false;
   Schedule schedule = Schedule::batch;
   Activation gate_activation = Activation::sigmoid;
   Activation activation = Activation::tanh;
   Activation state_activation = Activation::tanh;
+  std::optional<double> clip;
+  std::optional<double> gate_activation_alpha, gate_activation_beta;
+  std::optional<double> activation_alpha, activation_beta;
+  std::optional<double> state_activation_alpha, state_activation_beta;
 
-  /// By name, as the index of the value in its AttributeSpec's choices.
+  /// A flag or an enum by name, as its number.
   int choice(std::string_view name) const;
-  void choose(std::string_view name, int index);
+  void choose(std::string_view name, int number);
+  std::optional<double>& number(std::string_view name);
+  const std::optional<double>& number(std::string_view name) const;
+  /// One of the three activations by name.
+  ActivationFunction function(std::string_view name) const;
 
   bool operator==(const Attributes&) const = default;
 };
 
+/// One attribute of a layer. Its values cross as text: "true", "tanh", "0.25" or, for a number, "none".
 struct AttributeSpec {
+  enum class Kind : std::uint8_t { choice, activation, number };
+
   std::string name;
-  std::vector<std::string> choices;  ///< In the order of the enum, or "false", "true".
-  int fallback = 0;
+  /// The values that `any` stands for: "false" and "true", or the first of an enum in its order. Of a number,
+  /// "none" and those that generators draw.
+  std::vector<std::string> choices;
+  int fallback = 0;  ///< The default among them.
+  Kind kind = Kind::choice;
+  /// Further values, which reach only a kernel that names them.
+  std::vector<std::string> extra_choices;
+  /// Whether the whole attribute reaches only a kernel that names it. Files leave it out at its default.
+  bool extra = false;
+  std::string parameter_of;  ///< For an alpha or a beta: its activation attribute.
 
   static AttributeSpec flag(std::string name);
-  static AttributeSpec recurrent_activation(std::string name, Activation fallback);
-  static AttributeSpec any_activation(std::string name);
+  /// identity, sigmoid, tanh or relu.
+  static AttributeSpec basic_activation(std::string name, Activation fallback);
+  /// Those, with the rest of ONNX's as extras.
+  static AttributeSpec onnx_activation(std::string name, Activation fallback);
+  /// Paddle's sixteen.
+  static AttributeSpec paddle_activation(std::string name);
+  /// A positive number, or none.
+  static AttributeSpec threshold(std::string name);
 
-  const std::string& value_in(const Attributes& attributes) const {
-    return choices.at(attributes.choice(name));
-  }
-  /// Takes any letter case, "1" and "0" for a flag, and "linear" or "" for identity. Throws Error otherwise.
+  const std::string& default_value() const { return choices[fallback]; }
+  std::vector<std::string> all_values() const;
+  /// An alpha or a beta that is unset is its activation's default, and "none" if that has no such parameter.
+  std::string value_in(const Attributes& attributes) const;
+  bool is_default_in(const Attributes& attributes) const;
+  /// Whether the attributes have a value that only a kernel that names it gets.
+  bool is_extra_in(const Attributes& attributes) const;
+  /// Setting an activation unsets its parameters. Throws Error as spelled() does.
+  void set(Attributes& attributes, std::string_view value) const;
+
+  /// The value in our spelling. Takes any letter case, "1" and "0" for a flag, "linear" or "" for identity,
+  /// and ONNX's names such as "HardSigmoid". Throws Error otherwise.
+  std::string spelled(std::string_view value) const;
+  /// The position of a value in all_values().
   int parse(std::string_view value) const;
+  /// Throws Error if the attributes hold what this one cannot be. Allocates nothing otherwise.
+  void validate(const Attributes& attributes) const;
 };
 
 }  // namespace seqparity

@@ -1,4 +1,6 @@
 #include "core/error.h"
+#include "layers/all.h"
+#include "layers/cells.h"
 #include "layers/spec_builder.h"
 
 namespace seqparity {
@@ -29,14 +31,21 @@ const Layer& gated_recurrent_layer() {
               {
                   AttributeSpec::flag("reverse"),
                   {"schedule", {"batch", "sequence"}},
-                  AttributeSpec::recurrent_activation("gate_activation", Activation::sigmoid),
-                  AttributeSpec::recurrent_activation("activation", Activation::tanh),
+                  AttributeSpec::basic_activation("gate_activation", Activation::sigmoid),
+                  AttributeSpec::basic_activation("activation", Activation::tanh),
+              },
+          .equations =
+              [](Equations& cell) {
+                const Index width = cell.size('D');
+                gru_equations(cell, cell.state("hidden", "state", "final_state"),
+                              Equations::weight("weight", width, 2 * width, 0),
+                              Equations::weight("weight", width, width, 2 * width * width));
               },
           .stream_state = "state",
           .recurrent = true,
           .check = check_stream,
       }
-          .with_gradients();
+          .completed();
   return layer;
 }
 

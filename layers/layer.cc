@@ -15,8 +15,7 @@ const Spec* find_named(const std::vector<Spec>& specs, std::string_view name) {
 }
 
 template <class Spec>
-const Spec& require_named(const std::vector<Spec>& specs, std::string_view what, std::string_view name) {
-  if (const Spec* spec = find_named(specs, name)) return *spec;
+[[noreturn]] void refuse_name(const std::vector<Spec>& specs, std::string_view what, std::string_view name) {
   std::vector<std::string> known;
   known.reserve(specs.size());
   for (const Spec& spec : specs) known.push_back(spec.name);
@@ -43,7 +42,19 @@ std::string Extent::formula() const {
   return constant == 0 ? result : text(result, "+", constant);
 }
 
-Layer Layer::with_gradients() && {
+Layer Layer::completed() && {
+  for (AttributeSpec& spec : extra_attributes) spec.extra = true;
+  for (const AttributeSpec& spec : attributes) {
+    if (spec.kind != AttributeSpec::Kind::activation || spec.extra_choices.empty()) continue;
+    // ONNX stores them as float32, so those that are drawn are exact in it.
+    const auto add = [&](const char* suffix, std::vector<std::string> drawn) {
+      extra_attributes.push_back(
+          {spec.name + suffix, std::move(drawn), 0, AttributeSpec::Kind::number, {}, true, spec.name});
+    };
+    add("_alpha", {"none", "0.125", "0.25", "0.75"});
+    add("_beta", {"none", "0.25", "0.375", "0.625"});
+  }
+
   const std::vector<TensorSpec> primal = tensors;
   for (const Role role : {Role::output, Role::input}) {
     for (TensorSpec spec : primal) {
@@ -51,8 +62,9 @@ Layer Layer::with_gradients() && {
           spec.content == Content::intermediate) {
         continue;
       }
-      // The identity that stands in for an absent input weight has no gradient.
-      if (spec.content == Content::projection) spec.only_with = spec.name;
+      // The identity that stands in for an absent input weight or projection has no gradient.
+      if (spec.content == Content::input_weight || spec.content == Content::projection)
+        spec.only_with = spec.name;
       spec.gradient_of = spec.name;
       spec.name = "grad_" + spec.name;
       spec.role = role == Role::output ? Role::upstream : Role::gradient;
@@ -68,15 +80,31 @@ const TensorSpec* Layer::find_tensor(std::string_view tensor_name) const {
 }
 
 const AttributeSpec* Layer::find_attribute(std::string_view attribute_name) const {
-  return find_named(attributes, attribute_name);
+  const AttributeSpec* spec = find_named(attributes, attribute_name);
+  return spec != nullptr ? spec : find_named(extra_attributes, attribute_name);
 }
 
 const TensorSpec& Layer::tensor(std::string_view tensor_name) const {
-  return require_named(tensors, "tensor", tensor_name);
+  if (const TensorSpec* spec = find_tensor(tensor_name)) return *spec;
+  refuse_name(tensors, "tensor", tensor_name);
 }
 
 const AttributeSpec& Layer::attribute(std::string_view attribute_name) const {
-  return require_named(attributes, "attribute", attribute_name);
+  if (const AttributeSpec* spec = find_attribute(attribute_name)) return *spec;
+  refuse_name(all_attributes(), "attribute", attribute_name);
+}
+
+std::vector<AttributeSpec> Layer::all_attributes() const {
+  std::vector<AttributeSpec> all = attributes;
+  all.insert(all.end(), extra_attributes.begin(), extra_attributes.end());
+  return all;
+}
+
+const LayerConvention* Layer::find_convention(Convention convention) const {
+  for (const LayerConvention& each : conventions) {
+    if (each.convention == convention) return &each;
+  }
+  return nullptr;
 }
 
 Attributes Layer::default_attributes() const {
@@ -88,30 +116,16 @@ Attributes Layer::default_attributes() const {
 std::string Layer::width_symbols() const {
   std::string symbols;
   for (const TensorSpec& spec : tensors) {
-    if (spec.role != Role::input || spec.integer()) continue;
+    if (spec.role != Role::input || spec.integer() || spec.extra) continue;
     if (!contains(symbols, spec.shape.back().symbol)) symbols += spec.shape.back().symbol;
   }
   return symbols;
 }
 
-Extent Layer::extent_of(const TensorSpec& spec, std::size_t axis, bool projected) const {
-  const bool is_input = spec.name == "input" || spec.gradient_of == "input";
-  return projected && is_input && axis == 1 ? Extent{'I'} : spec.shape[axis];
-}
-
 Shape Layer::shape_of(const TensorSpec& spec, const Sizes& sizes) const {
   Shape shape;
-  for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
-    shape.push_back(extent_of(spec, axis, sizes.known('I')).value(sizes));
-  }
+  for (const Extent& extent : spec.shape) shape.push_back(extent.in(sizes).value(sizes));
   return shape;
-}
-
-const std::vector<const Layer*>& all_layers() {
-  static const std::vector<const Layer*> layers = {&gru_layer(),        &gated_recurrent_layer(),
-                                                   &lstm_layer(),       &lstm_step_layer(),
-                                                   &seq_concat_layer(), &outer_product_layer()};
-  return layers;
 }
 
 const Layer& layer_named(std::string_view name) {

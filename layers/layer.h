@@ -7,6 +7,7 @@
 
 #include "core/shape.h"
 #include "layers/attributes.h"
+#include "layers/data_format.h"
 
 // Each layer's one description. Validation, files, generators and reports all work from it.
 
@@ -31,6 +32,11 @@ struct Extent {
   char times = 0;
   char plus = 0;
   Index constant = 0;
+  char instead = 0;  ///< A size that only an optional input brings. Where it is known, it is the whole axis.
+
+  Extent in(const Sizes& sizes) const {
+    return instead != 0 && sizes.known(instead) ? Extent{instead} : *this;
+  }
 
   /// Throws Error if the value does not fit in 63 bits.
   Index value(const Sizes& sizes) const;
@@ -45,7 +51,8 @@ enum class Content {
   data,          ///< Rows of the batch.
   state,         ///< An initial or final state.
   weight,        ///< The recurrent matrix.
-  projection,    ///< The input weight. When present, the layer's `input` has I columns.
+  input_weight,  ///< When present, the layer's `input` has I columns.
+  projection,    ///< Multiplies the new hidden row.
   bias,          ///< Added to every row.
   peephole,      ///< Multiplies the cell.
   intermediate,  ///< Given only on request, and has no gradient.
@@ -69,6 +76,7 @@ struct TensorSpec {
   std::string blocks;     ///< One letter for each equal block of columns, such as "urc".
   bool optional = false;  ///< Gradients always are.
   std::string only_with;  ///< A flag that must be set, or an input that must be present.
+  bool extra = false;     ///< It reaches only a kernel that names it.
   bool has_gradient = true;
   std::string gradient_of;  ///< For upstream gradients and gradients.
 
@@ -76,12 +84,30 @@ struct TensorSpec {
   bool returned() const { return role == Role::output || role == Role::gradient; }
 };
 
+class Equations;
+
+/// What a library makes of a layer, where that is not in the names that it gives all its layers.
+struct LayerConvention {
+  Convention convention = Convention::paddle;
+  /// The library's order of the blocks of `input`, and of any other letters in `blocks`, such as "iofg iof".
+  std::string block_orders;
+  std::vector<std::string> flags;  ///< Those that are true unless it is told otherwise.
+  /// For a library with one bias: a flag with which it has two.
+  std::string second_bias_with;
+};
+
 struct Layer {
   std::string name;
-  /// Inputs and outputs; then, added by with_gradients(), grad_X for each. The first tensor that mentions a
+  /// Inputs and outputs; then, added by completed(), grad_X for each. The first tensor that mentions a
   /// size symbol decides it.
   std::vector<TensorSpec> tensors;
   std::vector<AttributeSpec> attributes;
+  /// Those that reach only a kernel that names them. completed() adds the activations' alphas and betas.
+  std::vector<AttributeSpec> extra_attributes;
+  /// The libraries besides Paddle that have it. Empty if it exists only in our own form.
+  std::vector<LayerConvention> conventions;
+  /// States the forward pass. Backward, the truth and the bound follow from it.
+  void (*equations)(Equations&) = nullptr;
   /// The input that turns streaming on, if the layer has one. A stream is one sequence, and has no backward.
   std::string stream_state;
   /// Whether a row depends on the row before it.
@@ -89,7 +115,8 @@ struct Layer {
   /// Rules that shapes do not express. Throws Error.
   void (*check)(const Attributes&, const Sizes&, bool streaming) = nullptr;
 
-  Layer with_gradients() &&;
+  /// Adds what follows from the rest: the gradients, and the parameters of the activations.
+  Layer completed() &&;
 
   /// Null if there is none of that name.
   const TensorSpec* find_tensor(std::string_view tensor_name) const;
@@ -98,20 +125,15 @@ struct Layer {
   const TensorSpec& tensor(std::string_view tensor_name) const;
   const AttributeSpec& attribute(std::string_view attribute_name) const;
 
+  /// `attributes`, then `extra_attributes`.
+  std::vector<AttributeSpec> all_attributes() const;
   Attributes default_attributes() const;
+  /// Null if the library lacks the layer, or is Paddle.
+  const LayerConvention* find_convention(Convention convention) const;
   /// The symbols that count columns, as opposed to rows and sequences: "D", or "MK".
   std::string width_symbols() const;
-  /// The shape of one of the tensors. A known size I means that the layer has an input weight.
   Shape shape_of(const TensorSpec& spec, const Sizes& sizes) const;
-  Extent extent_of(const TensorSpec& spec, std::size_t axis, bool projected) const;
 };
-
-const Layer& gru_layer();
-const Layer& gated_recurrent_layer();
-const Layer& lstm_layer();
-const Layer& lstm_step_layer();
-const Layer& seq_concat_layer();
-const Layer& outer_product_layer();
 
 const std::vector<const Layer*>& all_layers();
 /// In any letter case. Throws Error, suggesting the nearest name.

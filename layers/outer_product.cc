@@ -1,3 +1,5 @@
+#include "layers/all.h"
+#include "layers/equations.h"
 #include "layers/spec_builder.h"
 
 namespace seqparity {
@@ -13,8 +15,13 @@ const Layer& outer_product_layer() {
                   Spec::input("right", data, {{'B'}, {'K'}}).per_sequence(),
                   Spec::output("output", data, {{'B'}, {.symbol = 'M', .times = 'K'}}).per_sequence(),
               },
+          .equations =
+              [](Equations& cell) {
+                const Value left = cell.rows("left");
+                cell.output("output", {cell.named("output", outer(left, cell.rows("right")))});
+              },
       }
-          .with_gradients();
+          .completed();
   return layer;
 }
 

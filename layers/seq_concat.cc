@@ -1,5 +1,7 @@
 #include "core/error.h"
 #include "core/text.h"
+#include "layers/all.h"
+#include "layers/equations.h"
 #include "layers/spec_builder.h"
 
 namespace seqparity {
@@ -29,10 +31,16 @@ const Layer& seq_concat_layer() {
                       .ragged("output_offsets"),
                   Spec::offsets("output_offsets", Role::output).optional(),
               },
-          .attributes = {AttributeSpec::any_activation("activation")},
+          .attributes = {AttributeSpec::paddle_activation("activation")},
+          .equations =
+              [](Equations& cell) {
+                const Value rows = cell.joined("left", "right");
+                const Value output = cell.activate("activation", rows + cell.parameter("bias")[0]);
+                cell.output("output", {cell.named("output", output)});
+              },
           .check = check_softmax_width,
       }
-          .with_gradients();
+          .completed();
   return layer;
 }
 

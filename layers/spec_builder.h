@@ -35,6 +35,15 @@ class Spec {
     spec_.only_with = only_with;
     return *this;
   }
+  Spec& extra() {
+    spec_.extra = true;
+    return optional();
+  }
+  /// Where the size `symbol` is known, it is the extent of this axis.
+  Spec& or_size(char symbol, std::size_t axis = 1) {
+    spec_.shape.at(axis).instead = symbol;
+    return *this;
+  }
   Spec& without_gradient() {
     spec_.has_gradient = false;
     return *this;

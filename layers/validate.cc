@@ -39,16 +39,8 @@ class Validator {
   bool streaming() const { return given(layer_.stream_state) != nullptr; }
 
   void check_attributes() const {
-    for (const AttributeSpec& spec : layer_.attributes) {
-      const int choice = attributes_.choice(spec.name);
-      if (choice >= 0 && choice < std::ssize(spec.choices)) continue;
-      // A recurrent layer may have been given an activation that only seq_concat takes.
-      const AttributeSpec widest =
-          spec.name.ends_with("activation") ? AttributeSpec::any_activation(spec.name) : spec;
-      const bool has_name = choice >= 0 && choice < std::ssize(widest.choices);
-      throw Error(text(spec.name, " must be one of ", join(spec.choices), ", but is ",
-                       has_name ? widest.choices[choice] : text(choice)));
-    }
+    for (const AttributeSpec& spec : layer_.attributes) spec.validate(attributes_);
+    for (const AttributeSpec& spec : layer_.extra_attributes) spec.validate(attributes_);
   }
 
   void check_allowed(const TensorSpec& spec) const {
@@ -69,7 +61,7 @@ class Validator {
                        ", but its shape is ", describe(argument.shape)));
     }
     for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
-      const Extent extent = layer_.extent_of(spec, axis, sizes_.known('I'));
+      const Extent extent = spec.shape[axis].in(sizes_);
       const Index found = argument.shape[axis];
       const char* unit = spec.shape.size() == 1 ? " values" : axis == 0 ? " rows" : " columns";
       if (!sizes_.known(extent.symbol)) {

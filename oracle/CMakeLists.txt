@@ -1,9 +1,11 @@
 seqparity_library(oracle
   SOURCES
-    activation.cc contract.cc derivation.cc end_to_end.cc finer_truth.cc judge.cc product.cc projection.cc
-    recurrence.cc resolution.cc rules.cc truth.cc
-    gru.cc lstm.cc lstm_step.cc outer_product.cc seq_concat.cc
+    activation.cc anchors.cc batch_sums.cc bounds.cc contract.cc derivation.cc judge.cc plan.cc product.cc
+    resolution.cc rules.cc step.cc
+    end_to_end.cc finer_truth.cc truth.cc
   USES seqparity::core
   PRIVATE_USES seqparity::reference Boost::headers PkgConfig::openblas)
+# The high-precision types take long to compile, and in one unit Boost is read once.
+set_target_properties(seqparity_oracle PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
 # These change no value. They let the per-element functions be inlined, and their branches be flattened.
 target_compile_options(seqparity_oracle PRIVATE -fno-semantic-interposition -fno-math-errno -fno-trapping-math)

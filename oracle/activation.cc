@@ -89,7 +89,7 @@ Ball at_infinity(const Rules& rules, Activation activation, const Ball& x) {
   if (negative && (activation == log || activation == sqrt)) return kMustBeNan;
   const bool levels_off = activation == sigmoid || activation == tanh || activation == stanh ||
                           activation == brelu || (negative && activation != abs && activation != square);
-  return levels_off ? activated(rules, activation, {std::copysign(1e4, x.mid), 0}) : Ball{kInfinity, 0};
+  return levels_off ? activated(rules, {activation}, {std::copysign(1e4, x.mid), 0}) : Ball{kInfinity, 0};
 }
 
 /// 1 where x is surely between `low` and `high`, 0 where it is surely not, and else either.
@@ -98,18 +98,103 @@ Ball indicator(const Rules& rules, const Ball& x, double low, double high) {
   return x.low() > low + rules.tiny() && x.high() < high ? Ball{1, 0} : Ball{0.5, 0.5};
 }
 
+Ball either_slope(bool surely_one, bool surely_zero) {
+  return surely_one ? Ball{1, 0} : surely_zero ? Ball{} : Ball{0.5, 0.5};
+}
+
+Ball hull(const Ball& a, const Ball& b) {
+  return a.finite() && b.finite() ? Ball::between(std::min(a.low(), b.low()), std::max(a.high(), b.high()))
+                                  : kUnknown;
+}
+
+/// x above a threshold, and `below()` under it. Within `margin` of it, both are right.
+template <class Below>
+Ball either(const Ball& x, const Ball& threshold, const Below& below, double margin) {
+  if (x.low() > threshold.high() + margin) return x;
+  if (x.high() < threshold.low() - margin) return below();
+  return hull(below(), Ball::between(std::max(x.low(), threshold.low() - margin),
+                                     std::max(x.high(), threshold.low() - margin)));
+}
+
+Ball below_zero(const Ball& x) { return x.high() <= 0 ? x : Ball::between(std::min(x.low(), 0.0), 0); }
+
+/// exp(x) - 1, or expm1(x), which is as good relatively as exp is.
+Ball elu_below_zero(const Rules& rules, double alpha, const Ball& x) {
+  const Ball power = exponential(rules, below_zero(x));
+  const Ball result = rules.rounded(constant(rules, alpha) * (power - Ball{1, 0}), 2);
+  return with_error(rules, result, kFunctionRoundoffs);
+}
+
+Ball tanh_of_multiple(const Rules& rules, double factor, const Ball& x) {
+  return rules.activate(Activation::tanh, rules.rounded(constant(rules, factor) * x, 1));
+}
+
+/// alpha * x + beta, or (x + beta / alpha) / (1 / alpha) with both constants rounded.
+Ball hard_sigmoid_line(const Rules& rules, const ActivationFunction& function, const Ball& x) {
+  return rules.rounded(constant(rules, function.alpha) * x + constant(rules, function.beta), 4);
+}
+
+Ball hard_sigmoid(const Rules& rules, const ActivationFunction& function, const Ball& x) {
+  const Ball line = hard_sigmoid_line(rules, function, x);
+  if (!line.finite()) return kUnknown;
+  if (line.high() < -rules.tiny()) return {};
+  // A kernel that clamps before it scales rounds the upper end too.
+  const double top = 2 * rules.one_store();
+  if (line.low() >= 0 && line.high() <= 1 - top) return line;
+  return Ball::between(std::clamp(line.low(), -rules.tiny(), 1 - top), std::min(line.high(), 1 + top));
+}
+
 }  // namespace
 
-Ball activated(const Rules& rules, Activation activation, const Ball& x) {
+Ball constant(const Rules& rules, double number) {
+  const Ball given = rules.given(number);
+  return round_to(rules.contract().storage, number) == number ? given : rules.stored(given);
+}
+
+Ball clipped(const Rules& rules, double threshold, const Ball& x) {
+  const Ball limit = constant(rules, threshold);
+  // A threshold beyond the type's range clips nothing.
+  if (!x.finite() || !limit.finite() || x.mag() <= limit.low()) return x;
+  return Ball::between(std::clamp(x.low(), -limit.high(), limit.low()),
+                       std::clamp(x.high(), -limit.low(), limit.high()));
+}
+
+Ball clip_slope(const Rules& rules, double threshold, const Ball& x) {
+  const Ball limit = constant(rules, threshold);
+  if (!x.finite()) return kUnknown;
+  // The kernel may compare the value that it stored.
+  return either_slope(!limit.finite() || rules.stored(x).mag() < limit.low(),
+                      2 * std::abs(x.mid) - rules.stored(x).mag() > limit.high());
+}
+
+Ball activated(const Rules& rules, const ActivationFunction& function, const Ball& x) {
+  const Activation activation = function.kind;
   if (std::isinf(x.mid)) return at_infinity(rules, activation, x);
-  if (!x.finite()) return x;
+  if (function.basic()) return rules.activate(activation, x);
+  // "x if x >= alpha, else 0" drops a NaN, and "0 if x < alpha" keeps it.
+  if (!x.finite()) return activation == Activation::thresholded_relu ? kUnknown : x;
   switch (activation) {
+    case Activation::affine:
+      return rules.rounded(constant(rules, function.alpha) * x + constant(rules, function.beta), 2);
+    case Activation::leaky_relu:
+      return either(
+          x, {}, [&] { return rules.rounded(constant(rules, function.alpha) * below_zero(x), 1); },
+          rules.tiny());
+    case Activation::thresholded_relu:
+      return either(x, constant(rules, function.alpha), [] { return Ball{}; }, 0);
+    case Activation::scaled_tanh:
+      return rules.rounded(constant(rules, function.alpha) * tanh_of_multiple(rules, function.beta, x), 1);
+    case Activation::hard_sigmoid:
+      return hard_sigmoid(rules, function, x);
+    case Activation::elu:
+      return either(x, {}, [&] { return elu_below_zero(rules, function.alpha, x); }, rules.tiny());
     case Activation::brelu:
       if (x.low() >= kBreluTop) return {kBreluTop, 0};
       return x.high() <= 0 ? Ball{} : Ball{std::clamp(x.mid, 0.0, kBreluTop), x.rad};
     case Activation::stanh:
       return rules.rounded(scaled_tanh(rules, x) * Ball{kStanhScale, 0}, 2);
     case Activation::softrelu:
+    case Activation::softplus:
       return softrelu(rules, x);
     case Activation::softsign:
       return softsign(rules, x);
@@ -131,12 +216,43 @@ Ball activated(const Rules& rules, Activation activation, const Ball& x) {
   }
 }
 
-Ball activation_gradient(const Rules& rules, Activation activation, const Ball& x, const Ball& y,
+Ball activation_gradient(const Rules& rules, const ActivationFunction& function, const Ball& x, const Ball& y,
                          const Ball& upstream) {
+  const Activation activation = function.kind;
   if (activation == Activation::identity) return upstream;
   if (!x.finite() || !y.finite()) return kUnknown;
   const double function_error = relative_error(rules, kFunctionRoundoffs + kDivisionRoundoffs + 1);
   switch (activation) {
+    case Activation::affine:
+      return rules.rounded(upstream * constant(rules, function.alpha), 1);
+    case Activation::leaky_relu:
+    case Activation::elu: {
+      // Below zero, elu's slope is alpha * exp(x) or y + alpha.
+      const Ball alpha = constant(rules, function.alpha);
+      if (x.low() > rules.tiny()) return rules.rounded(upstream, 1);
+      const Formula slope =
+          activation == Activation::elu ? elu_below_zero(rules, function.alpha, x) + alpha : Formula(alpha);
+      const Ball below = rules.rounded(upstream * slope, 2);
+      return x.high() < -rules.tiny() ? below : hull(below, rules.rounded(upstream, 1));
+    }
+    case Activation::thresholded_relu: {
+      const Ball alpha = constant(rules, function.alpha);
+      return rules.rounded(upstream * either_slope(x.low() > alpha.high(), x.high() < alpha.low()), 0);
+    }
+    case Activation::scaled_tanh: {
+      // The kernel may divide y by alpha again.
+      const Ball inner = rules.rounded(tanh_of_multiple(rules, function.beta, x), 4);
+      return rules.rounded(upstream * rules.slope(Activation::tanh, inner) * constant(rules, function.alpha) *
+                               constant(rules, function.beta),
+                           8);
+    }
+    case Activation::hard_sigmoid: {
+      // The kernel may tell the pieces apart by x or by y.
+      const Ball line = hard_sigmoid_line(rules, function, x);
+      const Ball live = either_slope(line.low() > rules.tiny() && line.high() < 1 && y.high() < 1,
+                                     line.high() < 0 || line.low() > 1 + 2 * rules.one_store());
+      return rules.rounded(upstream * constant(rules, function.alpha) * live, 2);
+    }
     case Activation::relu:
       return rules.rounded(upstream * indicator(rules, x, 0, kInfinity), 0);
     case Activation::brelu:
@@ -152,7 +268,8 @@ Ball activation_gradient(const Rules& rules, Activation activation, const Ball& 
       constants.peak = kStanhScale;
       return rules.rounded(upstream * rules.slope(Activation::tanh, inner) * constants, 8);
     }
-    case Activation::softrelu: {
+    case Activation::softrelu:
+    case Activation::softplus: {
       // sigmoid(x), or 1 - exp(-y).
       const double rest = std::exp(-y.mid);
       // upstream - upstream * exp(-y) rounds at the size of `rest`, which function_error only has room for in

@@ -2,18 +2,26 @@
 
 #include <span>
 
+#include "layers/attributes.h"
 #include "oracle/rules.h"
 
-// The activations of seq_concat. exp, log and log1p may be off by 16 roundoffs relative, log by as many
+// Activations. exp, log and log1p may be off by 16 roundoffs relative, log by as many
 // absolute, and division and sqrt by 2.
 
 namespace seqparity::oracle {
 
+/// A number in the equations, which a kernel may round to its type.
+Ball constant(const Rules& rules, double number);
+
 /// Any elementwise activation.
-Ball activated(const Rules& rules, Activation activation, const Ball& x);
+Ball activated(const Rules& rules, const ActivationFunction& function, const Ball& x);
 /// upstream * f'(x), whether the kernel computes f' from x or from y = f(x).
-Ball activation_gradient(const Rules& rules, Activation activation, const Ball& x, const Ball& y,
+Ball activation_gradient(const Rules& rules, const ActivationFunction& function, const Ball& x, const Ball& y,
                          const Ball& upstream);
+
+/// x limited to +- threshold, and its slope. At either end, both slopes are right.
+Ball clipped(const Rules& rules, double threshold, const Ball& x);
+Ball clip_slope(const Rules& rules, double threshold, const Ball& x);
 
 void softmax(const Rules& rules, std::span<const Ball> x, Ball* y);
 void softmax_gradient(const Rules& rules, std::span<const Ball> y, const Ball* upstream, Ball* dx);

@@ -93,4 +93,14 @@ class Grid {
 
 using Balls = Grid<Ball>;
 
+/// Rows of balls that lie elsewhere. With a stride of 0, they are all the same row.
+struct BallRows {
+  const Ball* first = nullptr;
+  Index rows = 0;
+  Index columns = 0;
+  Index stride = 0;
+
+  const Ball* row(Index i) const { return first + i * stride; }
+};
+
 }  // namespace seqparity::oracle

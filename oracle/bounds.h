@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cases/case.h"
+#include "layers/graph.h"
 #include "oracle/ball.h"
 #include "oracle/contract.h"
 
@@ -24,5 +25,9 @@ struct Bounds {
 /// as far as they show; with no anchors, the balls are carried end to end. The case must be valid.
 Bounds bounds_for(const Case& subject, const std::vector<std::string>& names, const Result& anchors,
                   const Contract& contract, bool likely = false);
+/// The same for other equations over the case's tensors. They need a backward pass only if a gradient is
+/// named.
+Bounds bounds_for(const Graph& graph, const Case& subject, const std::vector<std::string>& names,
+                  const Result& anchors, const Contract& contract, bool likely = false);
 
 }  // namespace seqparity::oracle

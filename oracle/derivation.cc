@@ -1,34 +1,16 @@
 #include "oracle/derivation.h"
 
-#include <cblas.h>
-
-#if defined(__SSE2__)
-#include <xmmintrin.h>
-#endif
+#include <algorithm>
 
 namespace seqparity::oracle {
-namespace {
 
-/// Radii near float64's `tiny` make subnormal products, which x86 computes a hundred times more slowly. While
-/// this lives they are flushed to zero; Rules::tiny() covers the loss.
-class FlushToZero {
-#if defined(__SSE2__)
- public:
-  FlushToZero() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
-  ~FlushToZero() { _MM_SET_FLUSH_ZERO_MODE(before_); }
-  FlushToZero(const FlushToZero&) = delete;
-  FlushToZero& operator=(const FlushToZero&) = delete;
-
- private:
-  unsigned before_ = _MM_GET_FLUSH_ZERO_MODE();
-#endif
-};
-
-}  // namespace
-
-Balls Source::matrix(Index rows, Index columns, Index first) const {
-  Balls result(rows, columns);
-  for (Index at = 0; at < rows * columns; ++at) result.cells()[at] = (*this)[first + at];
+Balls Source::matrix(const WeightView& view) const {
+  Balls result(view.rows, view.columns);
+  for (Index i = 0; i < view.rows; ++i) {
+    for (Index j = 0; j < view.columns; ++j) {
+      if (view.keeps(i, j)) result(i, j) = (*this)[view.at(i, j)];
+    }
+  }
   return result;
 }
 
@@ -53,13 +35,6 @@ Balls* Derivation::balls(std::string_view name) {
   return found == nullptr ? nullptr : &found->balls;
 }
 
-bool Derivation::start_backward() {
-  rules.start_backward();
-  return std::any_of(bounds_.tensors.begin(), bounds_.tensors.end(), [&](const auto& entry) {
-    return subject.layer->tensor(entry.first).role == Role::gradient;
-  });
-}
-
 Ball Derivation::summed(Sum sum, const Ball& initial, Index stores) const {
   if (sum.count == 0) return accumulated(rules.total(sum), initial);
   store_only_the_total(sum);
@@ -69,23 +44,6 @@ Ball Derivation::summed(Sum sum, const Ball& initial, Index stores) const {
   const double times = std::min(static_cast<double>(stores), sum.count);
   const double error = Rules::gamma(times + 1, rules.contract().elem) * sum.mag + times * rules.tiny();
   return rules.capped(total.mid, total.rad + error, sum.mag);
-}
-
-Bounds bounds_for(const Case& subject, const std::vector<std::string>& names, const Result& anchors,
-                  const Contract& contract, bool likely) {
-  static const std::map<const Layer*, void (*)(Derivation&)> derive = {
-      {&gru_layer(), derive_gru},
-      {&gated_recurrent_layer(), derive_gated_recurrent},
-      {&lstm_layer(), derive_lstm},
-      {&lstm_step_layer(), derive_lstm_step},
-      {&seq_concat_layer(), derive_seq_concat},
-      {&outer_product_layer(), derive_outer_product}};
-  // The products of one step are too small to share, and the gate runs a judge on every core.
-  openblas_set_num_threads(1);
-  [[maybe_unused]] const FlushToZero flush;
-  Derivation derivation(subject, names, anchors, contract, likely);
-  derive.at(subject.layer)(derivation);
-  return std::move(derivation).finish();
 }
 
 }  // namespace seqparity::oracle

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "layers/graph.h"
 #include "oracle/bounds.h"
 #include "oracle/rules.h"
 
@@ -25,7 +26,7 @@ class Source {
   /// As an anchor: the kernel may have gone on with more digits than it stored.
   Ball anchor(Index at) const { return rules_->stored(rules_->given(element(*tensor_, at))); }
 
-  Balls matrix(Index rows, Index columns, Index first = 0) const;
+  Balls matrix(const WeightView& view) const;
 
  private:
   const Rules* rules_ = nullptr;
@@ -50,12 +51,17 @@ class Derivation {
   /// A gradient buffer's first contents.
   Source initial(std::string_view name) const { return {rules, find(subject.initial, name)}; }
 
+  /// Whether this is a recurrence's input, or its gradient, and there is no input weight. A library that
+  /// always projects gets an identity matrix, so the input and its gradient count as operands of a product
+  /// all the same.
+  bool lacks_input_weight(std::string_view name) const {
+    return subject.layer->recurrent && (name == "input" || name == "grad_input") && !sizes.known('I');
+  }
+
   /// The bound to fill in, or null if the tensor was not asked for.
   Bound* bound(std::string_view name);
   Balls* balls(std::string_view name);
 
-  /// Ends the forward pass. False if no gradient was asked for.
-  bool start_backward();
   Bounds finish() && { return std::move(bounds_); }
 
   /// A finished gradient, added to what its buffer held.
@@ -71,12 +77,5 @@ class Derivation {
   const Result& anchors_;
   Bounds bounds_;
 };
-
-void derive_gru(Derivation& derivation);
-void derive_gated_recurrent(Derivation& derivation);
-void derive_lstm(Derivation& derivation);
-void derive_lstm_step(Derivation& derivation);
-void derive_seq_concat(Derivation& derivation);
-void derive_outer_product(Derivation& derivation);
 
 }  // namespace seqparity::oracle

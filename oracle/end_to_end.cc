@@ -21,7 +21,7 @@ double work_of(const Case& subject) {
   double weights = 0;
   for (const auto& [name, tensor] : subject.tensors) {
     const Content content = subject.layer->tensor(name).content;
-    (content == Content::weight || content == Content::projection ? weights : elements) +=
+    (content == Content::weight || content == Content::input_weight ? weights : elements) +=
         static_cast<double>(tensor.size());
   }
   const Tensor* input = subject.find("input");

@@ -4,16 +4,19 @@
 #include <cmath>
 #include <map>
 
-#include "cases/binding.h"
-#include "reference/table.h"
+#include "reference/interpreter.h"
 
 namespace seqparity::oracle {
 
-/// A case run by the reference loops over the scalar type T.
+/// A case run by its equations over the scalar type T.
 template <class T>
 class Evaluation {
  public:
-  explicit Evaluation(const Case& subject) : subject_(subject) {
+  explicit Evaluation(const Case& subject)
+      : subject_(subject),
+        sizes_(validate(subject)),
+        graph_(forward_graph(*subject.layer, subject.attributes, sizes_)) {
+    if (subject.wants_backward()) add_backward(graph_, *subject.layer);
     call_ = make_call(
         subject, true, [&](const TensorSpec& spec, const Shape& shape, const Tensor* contents) -> void* {
           if (spec.integer()) {
@@ -23,15 +26,24 @@ class Evaluation {
           for (Index i = 0; contents != nullptr && i < contents->size(); ++i) values[i] = contents->get(i);
           return values.data();
         });
-    call_.saved = subject.wants_backward() ? &saved_ : nullptr;
   }
   Evaluation(const Evaluation&) = delete;
   Evaluation& operator=(const Evaluation&) = delete;
 
-  void forward() { call_forward(reference::table<T>(), call_); }
-  void run() {
-    forward();
-    if (call_.saved != nullptr) call_backward(reference::table<T>(), call_);
+  void forward() { run(graph_, false); }
+  void run() { run(graph_, subject_.wants_backward()); }
+  /// With other equations for the same tensors.
+  void run(const Graph& graph, bool backward) {
+    reference::Interpreter<T> interpreter(graph, call_, sizes_, backward);
+    interpreter.returned = &returned_;
+    interpreter.forward(call_);
+    if (backward) interpreter.backward(call_);
+  }
+
+  /// Gives Op::returned an output as a kernel returned it.
+  void show(const std::string& name, const Tensor& tensor) {
+    const std::vector<double> values = tensor.values();
+    returned_[name].assign(values.begin(), values.end());
   }
 
   std::vector<T>& values(const std::string& name) { return reals_.at(name); }
@@ -61,9 +73,10 @@ class Evaluation {
   }
 
   const Case& subject_;
-  std::map<std::string, std::vector<T>> reals_;
+  Sizes sizes_;
+  Graph graph_;
+  std::map<std::string, std::vector<T>> reals_, returned_;
   Tensors integers_;
-  Saved saved_;
   Call call_;
 };
 

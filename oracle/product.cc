@@ -8,14 +8,15 @@
 
 namespace seqparity::oracle {
 
-Operand::Operand(const Rules& rules, const Balls& values, Index first_column, Index columns)
-    : rows_(values.rows()),
-      columns_(columns),
-      mid_(values.rows() * columns),
+Operand::Operand(const Rules& rules, const BallRows& values)
+    : rows_(values.rows),
+      columns_(values.columns),
+      mid_(values.rows * values.columns),
       rad_(mid_.size()),
       mag_(mid_.size()) {
-  for (Index i = 0; i < values.rows(); ++i) {
-    const Ball* row = values.row(i) + first_column;
+  const Index columns = values.columns;
+  for (Index i = 0; i < values.rows; ++i) {
+    const Ball* row = values.row(i);
     for (Index j = 0; j < columns; ++j) {
       // Sparse weights are nearly all exact zeros.
       if (row[j].mid == 0 && row[j].rad == 0) continue;
@@ -145,12 +146,6 @@ void Product::add_to(Sum& sum, Index i, Index j) const {
   sum.count += static_cast<double>(live);
   sum.pieces += 1;
   sum.products = true;
-}
-
-void Product::add_to(Grid<Sum>& sums) const {
-  for (Index i = 0; i < std::ssize(rows_); ++i) {
-    for (Index j = 0; j < std::ssize(columns_); ++j) add_to(sums(i, j), i, j);
-  }
 }
 
 }  // namespace seqparity::oracle

@@ -12,9 +12,9 @@ namespace seqparity::oracle {
 /// A matrix of balls, laid out for BLAS. Prepare a weight once and use it at every step.
 class Operand {
  public:
-  /// Of `columns` columns of `values` from `first_column` on.
-  Operand(const Rules& rules, const Balls& values, Index first_column, Index columns);
-  Operand(const Rules& rules, const Balls& values) : Operand(rules, values, 0, values.columns()) {}
+  Operand(const Rules& rules, const BallRows& values);
+  Operand(const Rules& rules, const Balls& values)
+      : Operand(rules, {values.row(0), values.rows(), values.columns(), values.columns()}) {}
 
  private:
   friend class Product;
@@ -42,8 +42,6 @@ class Product {
   void add(const Operand& left, const Operand& right, Transposed transposed);
   /// Makes element (i, j) a part of `sum`.
   void add_to(Sum& sum, Index i, Index j) const;
-  /// Makes every element a part of the sum at its position.
-  void add_to(Grid<Sum>& sums) const;
 
  private:
   void spread_nans(const Operand& left, const Operand& right);

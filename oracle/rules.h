@@ -23,6 +23,13 @@ struct Sum {
   double count = 0;    ///< Terms that are not zero.
   double pieces = 0;   ///< Those that a narrow kernel may have stored: single terms and whole products.
   bool products = false;
+
+  /// Takes another's terms into the same accumulator.
+  Sum& operator+=(const Sum& other) {
+    *this = {mid + other.mid,     rad + other.rad,     mag + other.mag,       squares + other.squares,
+             parts + other.parts, count + other.count, pieces + other.pieces, products || other.products};
+    return *this;
+  }
 };
 
 /// For a reduction, whose terms a narrow kernel adds in its wide accumulator without storing them on the way.
@@ -33,6 +40,9 @@ inline void store_only_the_total(Sum& sum) {
 
 class Rules {
  public:
+  /// In one formula.
+  static constexpr int kMostRoundings = 8;
+
   /// With `likely`, sums get the statistical bound, which only holds for random data.
   Rules(Contract contract, bool likely);
 
@@ -121,7 +131,7 @@ class Rules {
     return capped(sum.mid, sum.rad + error + n * tiny_, sum.mag);
   }
 
-  /// One of the four activations of the recurrent layers.
+  /// One of the four basic activations.
   Ball activate(Activation activation, const Ball& x) const;
   /// Its derivative, from its value.
   Formula slope(Activation activation, const Ball& y) const;
@@ -139,8 +149,6 @@ class Rules {
   double one_store() const { return one_store_; }
 
  private:
-  static constexpr int kMostRoundings = 8;
-
   /// Of sigmoid or tanh, whose value is at most `size`.
   double activation_error(double size) const;
 

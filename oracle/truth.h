@@ -4,7 +4,8 @@
 
 #include "cases/case.h"
 
-// The reference loops at 50 digits. A multiply-add takes about 100 ns and an exp 10 us, so keep cases small.
+// The layers' equations at 50 digits. A multiply-add takes about 100 ns and an exp 10 us, so keep cases
+// small.
 
 namespace seqparity {
 

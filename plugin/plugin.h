@@ -32,7 +32,8 @@ typedef struct SeqparityCall {
    * byte_offset of 0. Offsets and lengths are int64, and always in host memory. Forward must fill every
    * output, and backward the gradient of every input, that it is given; all else is read-only. */
   const DLTensor* (*tensor)(const struct SeqparityCall* call, const char* name);
-  /* Such as "true" or "tanh"; NULL if the layer has no such attribute. */
+  /* Such as "true", "tanh", "0.25" or, for a number that is not set, "none". NULL if the layer has no such
+   * attribute, or it is an extra one that `limits` does not name. */
   const char* (*attribute)(const struct SeqparityCall* call, const char* name);
 
   /* NULL at forward, which may set it. Backward finds it as forward left it, whatever calls came between. */
@@ -72,7 +73,7 @@ typedef struct SeqparityPlugin {
   const SeqparityKernel* kernels;
   int64_t kernel_count;
 
-  /* The form of the tensors of gru and lstm. The other layers have only one. */
+  /* The form of the tensors of rnn, gru and lstm. The other layers have only one. */
   const char* convention; /* "paddle" (the default), "onnx", "pytorch" or "keras". */
   /* "packed", "time_major" or "batch_major". By default, packed for paddle, batch_major for keras, and
    * time_major for the others. */

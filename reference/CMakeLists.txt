@@ -1,1 +1,1 @@
-seqparity_library(reference SOURCES reference.cc USES seqparity::core PUBLIC_HEADERS reference.h)
+seqparity_library(reference SOURCES interpreter.cc reference.cc USES seqparity::core PUBLIC_HEADERS reference.h)

@@ -25,22 +25,6 @@ Index softmax_group(const SeqConcat<T>& layer, Index size) {
 }
 
 template <class T>
-void softmax(const T* x, Index size, T* y) {
-  using std::exp;
-  const T top = *std::max_element(x, x + size);
-  T total(0);
-  for (Index j = 0; j < size; ++j) total += y[j] = exp(x[j] - top);
-  for (Index j = 0; j < size; ++j) y[j] /= total;
-}
-
-template <class T>
-void softmax_backward(const T* y, const T* dy, Index size, T* dx) {
-  T mean(0);
-  for (Index j = 0; j < size; ++j) mean += y[j] * dy[j];
-  for (Index j = 0; j < size; ++j) dx[j] = y[j] * (dy[j] - mean);
-}
-
-template <class T>
 void seq_concat_forward(const SeqConcat<T>& layer, Saved* /*saved*/, const Options& /*options*/) {
   for (Index s = 0; s < layer.output_offsets.size(); ++s) {
     layer.output_offsets[s] = layer.left_offsets[s] + layer.right_offsets[s];

@@ -23,7 +23,7 @@ bool is_main_output(const TensorSpec& spec) {
 
 bool is_weight_gradient(const TensorSpec& spec) {
   return spec.role == Role::gradient &&
-         (spec.content == Content::weight || spec.content == Content::projection);
+         (spec.content == Content::weight || spec.content == Content::input_weight);
 }
 
 bool shows_nothing(const TensorJudgement& tensor) {

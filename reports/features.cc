@@ -23,14 +23,22 @@ std::function<bool(const Case&)> ruled_out_by(bool Limits::* narrow) {
 std::vector<Feature> all_features(const Layer& layer, const Limits& limits) {
   std::vector<Feature> all;
   for (const AttributeSpec& spec : layer.attributes) {
-    for (const std::string& choice : spec.choices) {
-      all.push_back({text(spec.name, "=", choice), limits.takes(spec.name, choice),
-                     [&spec, &choice](const Case& c) { return spec.value_in(c.attributes) == choice; }});
+    const std::vector<std::string> taken = limits.values_of(spec);
+    for (const std::vector<std::string>* choices : {&spec.choices, &spec.extra_choices}) {
+      for (const std::string& choice : *choices) {
+        all.push_back({text(spec.name, "=", choice), contains(taken, choice),
+                       [&spec, &choice](const Case& c) { return spec.value_in(c.attributes) == choice; }});
+      }
     }
+  }
+  for (const AttributeSpec& spec : layer.extra_attributes) {
+    // A kernel that names one value may name its activation's default.
+    all.push_back({spec.name, limits.values_of(spec).size() > 1,
+                   [&spec](const Case& c) { return !spec.is_default_in(c.attributes); }});
   }
   for (const TensorSpec& spec : layer.tensors) {
     if (spec.role != Role::input || !spec.optional) continue;
-    all.push_back({spec.name, !contains(limits.absent, spec.name) && limits.takes(spec.only_with, "true"),
+    all.push_back({spec.name, limits.takes(spec) && limits.takes(spec.only_with, "true"),
                    [&spec](const Case& c) { return c.find(spec.name) != nullptr; }});
   }
   if (layer.tensors.front().integer()) {

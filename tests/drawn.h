@@ -11,8 +11,9 @@ inline Case drawn(const Layer& layer, DType dtype, std::map<std::string, std::st
   classes.insert({{"width", "5"}, {"upstream", "all"}, {"wanted", "everything"}, {"accumulate", "false"}});
   for (const AttributeSpec& spec : layer.attributes) classes.emplace(spec.name, spec.choices[spec.fallback]);
   for (const TensorSpec& spec : layer.tensors) {
-    const bool special = spec.content == Content::projection || spec.name == layer.stream_state;
-    if (spec.role == Role::input && spec.optional) classes.emplace(spec.name, special ? "absent" : "random");
+    const bool special = spec.content == Content::input_weight || spec.name == layer.stream_state;
+    if (spec.role == Role::input && spec.optional && !spec.extra)
+      classes.emplace(spec.name, special ? "absent" : "random");
   }
   fuzz::Random random(seed);
   return fuzz::generate(layer, dtype, {.classes = classes, .lengths = std::move(lengths), .threads = 1},

@@ -1,3 +1,4 @@
+#include "layers/all.h"
 #include "reports/outcome_bytes.h"
 #include "reports/writers.h"
 #include "target.h"

@@ -1,4 +1,5 @@
 #include "formats/files.h"
+#include "layers/all.h"
 #include "target.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -77,7 +77,8 @@ class AdaptedCall {
                     call_.options.threads,
                     &memory_.saved,
                     &memory_.kept,
-                    call_.findings};
+                    call_.findings,
+                    &declared_.support.limits};
     std::vector<const Form*> copied;
     const Tensors ours = gather();
     for (const Form& form : declared_.forms) {
@@ -127,7 +128,7 @@ class AdaptedCall {
     if (direction_ == Direction::forward && !brings(form.role)) return false;
     const TensorSpec& first = call_.layer->tensor(form.natives.front());
     if (declared_.always.contains(form.name))
-      return subject_.allows(first) || (permutation_ && first.content == Content::projection);
+      return subject_.allows(first) || (permutation_ && first.content == Content::input_weight);
     const std::vector<std::string> wanted = subject_.wanted_names();
     // The two biases come together, and an input comes as zeros if its gradient is wanted.
     std::vector<std::string> natives = form.natives;

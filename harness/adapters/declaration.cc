@@ -49,11 +49,15 @@ void for_each_limit(Limits& limits, const Visitor& visit) {
 void complete_attributes(const Layer& layer, Convention convention, Limits& limits) {
   for (auto& [name, values] : limits.attributes) {
     const AttributeSpec& spec = layer.attribute(name);
+    if (values.empty()) throw Error(text(name, " needs at least one value"));
+    if (spec.kind == AttributeSpec::Kind::number) {
+      for (std::string& value : values) value = value == Limits::kAnyNumber ? value : spec.spelled(value);
+      continue;
+    }
     std::set<int> choices;
     for (const std::string& value : values) choices.insert(spec.parse(value));
-    if (choices.empty()) throw Error(text(name, " needs at least one value"));
     values.clear();
-    for (const int choice : choices) values.push_back(spec.choices[choice]);
+    for (const int choice : choices) values.push_back(spec.all_values()[choice]);
   }
   const Attributes defaults = default_attributes(layer, convention);
   for (const AttributeSpec& spec : layer.attributes)
@@ -101,8 +105,9 @@ void select_forms(const std::vector<std::string>& listed, const std::vector<Form
 
 std::vector<std::string> all_tensors(const Layer& layer, const DataFormat& data_format) {
   std::vector<std::string> names;
-  for (const Form& form : forms_of(layer, data_format))
-    names.push_back(form.name + (form.optional ? "?" : ""));
+  for (const Form& form : forms_of(layer, data_format)) {
+    if (!form.extra) names.push_back(form.name + (form.optional ? "?" : ""));
+  }
   return names;
 }
 
@@ -114,7 +119,9 @@ void apply_limits(std::string_view settings, const Layer& layer, Limits& limits)
     const std::string key = lower_case(setting.substr(0, equals));
     const std::string value = setting.substr(equals + 1);
     if (const AttributeSpec* spec = layer.find_attribute(key)) {
-      limits.attributes[key] = value == "any" ? spec->choices : split(value, ',');
+      std::vector<std::string>& values = limits.attributes[key] = split(value, ',');
+      if (spec->kind != AttributeSpec::Kind::number && std::erase(values, "any") > 0)
+        values.insert(values.end(), spec->choices.begin(), spec->choices.end());
       continue;
     }
     std::vector<std::string> known;
@@ -122,7 +129,7 @@ void apply_limits(std::string_view settings, const Layer& layer, Limits& limits)
       known.emplace_back(name);
       if (key == name) parse(key, value, field);
     });
-    for (const AttributeSpec& spec : layer.attributes) known.push_back(spec.name);
+    for (const AttributeSpec& spec : layer.all_attributes()) known.push_back(spec.name);
     if (!contains(known, key)) throw Error(unknown_name("limit", key, known));
   }
 }
@@ -142,12 +149,18 @@ Declared parse_declaration(const Declaration& declaration, const DataFormat& dat
   for (const Form& form : declared.forms) {
     natives.insert(form.natives.begin(), form.natives.end());
     support.backward = support.backward || form.role == Role::gradient;
+    if (form.extra && form.role == Role::input) {
+      support.limits.extra_inputs.push_back(form.natives.front());
+      // No value stands in for an absent one.
+      if (declared.always.contains(form.name)) support.limits.required.push_back(form.natives.front());
+    }
     support.projects =
         support.projects || (form.natives.front() == "input_weight" && declared.always.contains(form.name));
   }
   support.limits.absent.clear();
   for (const TensorSpec& spec : layer.tensors) {
     if (natives.contains(spec.name) || (!support.backward && !spec.gradient_of.empty())) continue;
+    if (spec.extra && !natives.contains(spec.gradient_of)) continue;
     if (spec.integer()) {
       support.limits.unequal_lengths = false;
     } else {

@@ -96,6 +96,17 @@ class KernelAdapter {
 
 }  // namespace
 
+std::map<std::string, std::string> UserCall::named_attributes() const {
+  std::map<std::string, std::string> values;
+  for (const std::vector<AttributeSpec>* specs : {&layer->attributes, &layer->extra_attributes}) {
+    for (const AttributeSpec& spec : *specs) {
+      if (!spec.extra || limits->attributes.contains(spec.name))
+        values[spec.name] = spec.value_in(attributes);
+    }
+  }
+  return values;
+}
+
 Backend adapt(UserKernel kernel) {
   const std::string name = kernel.name;
   const auto adapter = naming(name, [&] { return std::make_shared<const KernelAdapter>(std::move(kernel)); });

@@ -24,7 +24,7 @@ struct Declaration {
   Limits limits;
 };
 
-/// Every tensor of a layer in a data format, with "?" after each optional one.
+/// Every tensor of a layer in a data format but the extra ones, with "?" after each optional one.
 std::vector<std::string> all_tensors(const Layer& layer, const DataFormat& data_format);
 
 /// Applies settings such as "reverse=any activation=tanh,relu widths=16,32 empty_sequences=false". The keys
@@ -55,6 +55,10 @@ struct UserCall {
   /// what it finds in that memory afterwards. The second may be null.
   std::shared_ptr<void>* kept = nullptr;
   std::vector<Finding>* findings = nullptr;
+  const Limits* limits = nullptr;  ///< What the kernel declared.
+
+  /// Each attribute as text, but for the extra ones that the kernel did not name.
+  std::map<std::string, std::string> named_attributes() const;
 };
 
 struct UserKernel {

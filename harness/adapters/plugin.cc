@@ -91,7 +91,7 @@ class CCall : public SeqparityCall {
                       call.training,         call.accumulate,
                       call.threads,          find_tensor,
                       find_attribute,        call.saved->get()},
-        call_(call) {
+        attributes_(call.named_attributes()) {
     for (const UserBuffer& buffer : call.tensors) {
       Described& described = tensors_[buffer.name] = {buffer.shape, Shape(buffer.shape.size(), 1)};
       for (Index axis = std::ssize(buffer.shape) - 1; axis > 0; --axis)
@@ -119,12 +119,12 @@ class CCall : public SeqparityCall {
   }
 
   static const char* find_attribute(const SeqparityCall* call, const char* name) {
-    const UserCall& own = static_cast<const CCall*>(call)->call_;
-    const AttributeSpec* spec = own.layer->find_attribute(text_or_empty(name));
-    return spec != nullptr ? spec->value_in(own.attributes).c_str() : nullptr;
+    const std::map<std::string, std::string>& values = static_cast<const CCall*>(call)->attributes_;
+    const auto found = values.find(text_or_empty(name));
+    return found != values.end() ? found->second.c_str() : nullptr;
   }
 
-  const UserCall& call_;
+  std::map<std::string, std::string> attributes_;
   std::map<std::string, Described> tensors_;
 };
 

@@ -14,9 +14,12 @@ namespace {
 /// The classes of one layer and type that no case has been in yet.
 class Steering {
  public:
-  explicit Steering(const Layer& layer) {
-    for (const auto& [family, members] : fuzz::families_of(layer)) {
-      for (const std::string& member : members) uncovered_.push_back(text(family, ":", member));
+  explicit Steering(const Support& support) {
+    for (const fuzz::Families& families :
+         {fuzz::families_of(*support.layer), fuzz::extra_families(*support.layer, support.limits)}) {
+      for (const auto& [family, members] : families) {
+        for (const std::string& member : members) uncovered_.push_back(text(family, ":", member));
+      }
     }
   }
 
@@ -73,7 +76,7 @@ void fuzz_backend(const Candidate& candidate, const Settings& settings, const Ca
   if (!candidate.backend.unavailable.empty() || supports.empty()) return;
   std::vector<Steering> steering;
   steering.reserve(supports.size());
-  for (const Support& support : supports) steering.emplace_back(*support.layer);
+  for (const Support& support : supports) steering.emplace_back(support);
 
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();

@@ -7,9 +7,9 @@ namespace {
 
 fuzz::Recipe large_recipe(const Layer& layer, std::uint64_t seed) {
   fuzz::CaseRequest request{{{"width", "16"}, {"wanted", "inference"}}, "large_indices", {3, 2, 4}};
-  for (const AttributeSpec& spec : layer.attributes) request.classes[spec.name] = spec.choices[spec.fallback];
+  for (const AttributeSpec& spec : layer.attributes) request.classes[spec.name] = spec.default_value();
   for (const TensorSpec& spec : layer.tensors) {
-    if (spec.role == Role::input && spec.optional)
+    if (spec.role == Role::input && spec.optional && !spec.extra)
       request.classes[spec.name] = spec.content == Content::bias ? "random" : "absent";
     if (spec.role == Role::output && !spec.optional) request.wanted.push_back(spec.name);
   }
@@ -24,6 +24,9 @@ std::vector<fuzz::Recipe> gate_recipes(const Backend& backend, const Settings& s
   for (const Support& support : supports) {
     std::vector<fuzz::Recipe> plan =
         fuzz::gate_plan(*support.layer, support.dtype, settings.seed, settings.quick);
+    for (fuzz::Recipe& recipe :
+         fuzz::extras_plan(*support.layer, support.dtype, support.limits, settings.seed, settings.quick))
+      plan.push_back(std::move(recipe));
     for (std::size_t i = 0; i < plan.size(); ++i) {
       by_progress.emplace(static_cast<double>(i) / static_cast<double>(plan.size()), std::move(plan[i]));
     }

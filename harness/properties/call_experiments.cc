@@ -50,7 +50,7 @@ Case with_other_attributes(CheckedCase& checked) {
     checked.random.shuffle(choices);
     for (const std::string& choice : choices) {
       Case changed = other;
-      changed.attributes.choose(spec.name, spec.parse(choice));
+      spec.set(changed.attributes, choice);
       if (!is_valid(changed) || checked.backend.reason_to_skip(changed)) continue;
       other = std::move(changed);
       break;

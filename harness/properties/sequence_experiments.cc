@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "harness/properties/experiments.h"
 #include "harness/worker/task.h"
+#include "layers/graph.h"
 
 namespace seqparity::experiments {
 namespace {
@@ -66,8 +67,10 @@ void nan_in(CheckedCase& checked, const TensorSpec& spec) {
   }
 
   // Backward may drop a NaN at a kink, and has nowhere to put one when no step was run.
+  if (subject.attributes.clip) return;
   for (const AttributeSpec& attribute : subject.layer->attributes) {
-    if (contains(std::vector{"relu", "brelu", "abs"}, attribute.value_in(subject.attributes))) return;
+    const std::vector<std::string> flat_pieces = {"relu", "brelu", "abs", "thresholded_relu", "hard_sigmoid"};
+    if (contains(flat_pieces, attribute.value_in(subject.attributes))) return;
   }
   bool reached = spec.rows == Rows::sequence && subject.layer->recurrent;
   for (const TensorSpec& gradient : subject.layer->tensors) {
@@ -82,11 +85,6 @@ void nan_in(CheckedCase& checked, const TensorSpec& spec) {
                   .message = when + ": no input gradient is NaN",
                   .explanation = dropped.explanation,
                   .diagnosis = dropped.diagnosis});
-}
-
-/// The name of the output that continues from an initial state.
-std::string final_of(const std::string& initial) {
-  return initial == "h0" ? "final_hidden" : initial == "c0" ? "final_cell" : "final_" + initial;
 }
 
 }  // namespace
@@ -192,10 +190,9 @@ void cut_into_chunks(CheckedCase& checked) {
   Case rest = fuzz::cut(whole, second);
   if (checked.backend.reason_to_skip(start)) return;
   const Result so_far = checked.run(start);
-  for (const TensorSpec& spec : layer.tensors) {
-    if (spec.role != Role::input || spec.content != Content::state) continue;
-    if (!so_far.contains(final_of(spec.name))) return;
-    rest.tensors[spec.name] = so_far.at(final_of(spec.name));
+  for (const State& state : forward_graph(layer, whole.attributes, validate(whole)).states) {
+    if (!so_far.contains(state.final)) return;
+    rest.tensors[state.initial] = so_far.at(state.final);
   }
   if (checked.backend.reason_to_skip(rest)) return;
   const std::string when = "when the state is carried over from an earlier call";

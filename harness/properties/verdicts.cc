@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "layers/graph.h"
 #include "oracle/judge.h"
 
 namespace seqparity {
@@ -20,28 +21,29 @@ std::optional<Range> range_of(Activation activation) {
   return std::nullopt;
 }
 
-/// Of the columns of an output that belong to `block`.
-std::optional<Range> implied_range(const Case& subject, const TensorSpec& spec, char block,
+/// The range that a value's activations imply.
+std::optional<Range> implied_range(const Case& subject, const Graph& graph, NodeId id,
                                    const Contract& contract) {
-  const Attributes& attributes = subject.attributes;
-  if (spec.name == "output")
-    return subject.layer->attributes.empty() ? std::nullopt : range_of(attributes.activation);
-  if (spec.name == "batch_gate")
-    return range_of(block == 'c' ? attributes.activation : attributes.gate_activation);
-  if (spec.name != "hidden" || attributes.gate_activation != Activation::sigmoid) return std::nullopt;
-  if (subject.layer->find_attribute("state_activation") != nullptr)
-    return range_of(attributes.state_activation);
+  const Node& node = graph[id];
+  const auto of_operand = [&](int slot) {
+    return implied_range(subject, graph, node.operands[slot], contract);
+  };
+  const auto is_gate = [&](int slot) {
+    return graph[node.operands[slot]].function.kind == Activation::sigmoid;
+  };
+  if (node.op == Op::activate) return range_of(node.function.kind);
+  if (node.op == Op::updated) return of_operand(0);
+  // Both ranges hold zero.
+  if (node.op == Op::multiply) return is_gate(0) ? of_operand(1) : std::nullopt;
+  if (node.op != Op::blend || !is_gate(2)) return std::nullopt;
 
-  // A blend stays between its ends, but for its rounding.
-  std::optional<Range> range = range_of(attributes.activation);
+  // A blend of a state with a bounded value stays between that range and its start, but for its rounding.
+  const int state_slot = graph[node.operands[0]].op == Op::previous ? 0 : 1;
+  std::optional<Range> range = of_operand(1 - state_slot);
   if (!range) return std::nullopt;
-  for (const auto& [name, tensor] : subject.tensors) {
-    if (subject.layer->tensor(name).content != Content::state ||
-        subject.layer->tensor(name).role != Role::input)
-      continue;
-    for (const double value : tensor.values())
-      range = Range{std::fmin(range->low, value), std::fmax(range->high, value)};
-  }
+  const Tensor* initial = subject.find(graph.states[graph[node.operands[state_slot]].state].initial);
+  for (const double value : initial != nullptr ? initial->values() : std::vector<double>())
+    range = Range{std::fmin(range->low, value), std::fmax(range->high, value)};
   const double rounding = 8 * contract.elem * std::max(-range->low, range->high);
   return Range{range->low - rounding, range->high + rounding};
 }
@@ -92,12 +94,13 @@ std::vector<Finding> bound_findings(const Judgement& judgement) {
 }
 
 std::optional<Finding> range_finding(const Case& subject, const Result& result, const Contract& contract) {
+  const Graph graph = forward_graph(*subject.layer, subject.attributes, validate(subject));
   for (const auto& [name, tensor] : result) {
-    const TensorSpec& spec = subject.layer->tensor(name);
-    const std::string blocks = spec.blocks.empty() ? " " : spec.blocks;
-    const Index width = tensor.columns() / std::ssize(blocks);
-    for (Index block = 0; block < std::ssize(blocks); ++block) {
-      const std::optional<Range> range = implied_range(subject, spec, blocks[block], contract);
+    const Output* output = graph.find_output(name);
+    if (output == nullptr) continue;
+    const Index width = tensor.columns() / std::ssize(output->parts);
+    for (Index block = 0; block < std::ssize(output->parts); ++block) {
+      const std::optional<Range> range = implied_range(subject, graph, output->parts[block], contract);
       for (Index at = 0; range && at < tensor.rows() * width; ++at) {
         const double value = tensor.get(at / width * tensor.columns() + block * width + at % width);
         if (!std::isfinite(value) || (value >= range->low && value <= range->high)) continue;

@@ -48,17 +48,17 @@ const std::vector<Circumstance>& circumstances() {
 /// absent.
 std::vector<Circumstance> options_of(const Case& subject) {
   std::vector<Circumstance> options;
-  for (const AttributeSpec& spec : subject.layer->attributes) {
-    if (subject.attributes.choice(spec.name) == spec.fallback) continue;
+  for (const AttributeSpec& spec : subject.layer->all_attributes()) {
+    if (spec.is_default_in(subject.attributes)) continue;
     options.push_back(
         {{"backward_mishandles:" + spec.name,
           text("forward is right; backward is wrong with ", spec.name, "=", spec.value_in(subject.attributes),
                ", and right with ", spec.choices[spec.fallback])},
-         [&spec](Case& c) { c.attributes.choose(spec.name, spec.fallback); }});
+         [spec](Case& c) { spec.set(c.attributes, spec.default_value()); }});
   }
   for (const TensorSpec& spec : subject.layer->tensors) {
     if (spec.role != Role::input || !spec.optional || spec.rows != Rows::shared ||
-        spec.content == Content::state || spec.content == Content::projection ||
+        spec.content == Content::state || spec.content == Content::input_weight ||
         subject.find(spec.name) == nullptr)
       continue;
     // Zeros keep the parameter's own gradient in play.

@@ -1,6 +1,7 @@
 #include "core/layers.h"
 
 #include <array>
+#include <bit>
 #include <cstdint>
 
 #include "core/gated_recurrent_schedules.h"
@@ -23,13 +24,17 @@ class Gathered {
   void add(std::string_view name, const Vector<T>& vector) {
     if (vector) add(name, vector.data(), {vector.size(), 1}, 1, sizeof(T), !std::is_const_v<T>);
   }
+  void add(std::string_view name, const std::optional<double>& number) {
+    attributes_.number(name) = number;
+    if (number) mix(std::bit_cast<Index>(*number) ^ static_cast<Index>(name.size()));
+  }
   template <class Attribute>
   void add(std::string_view name, const Attribute& value) {
     attributes_.choose(name, static_cast<int>(value));
     mix(static_cast<Index>(value));
   }
 
-  void validate_for(const Layer& layer, const Options& options) {
+  void validate_for(const Layer& layer, const std::vector<std::string>& extras, const Options& options) {
     for (std::size_t i = 0; i < count_; ++i) {
       if (arguments_[i].data == nullptr && shapes_[i][0] != 0 && shapes_[i][1] != 0) {
         throw Error(text(layer.name, ": ", arguments_[i].name, " has a null pointer, but its shape is ",
@@ -42,6 +47,7 @@ class Gathered {
         throw Error(text(layer.name, ": the output ", spec.name, " is missing"));
       }
     }
+    check_extras(layer, extras);
     check_overlaps(layer);
     if (options.threads < 1) {
       throw Error(text(layer.name, ": threads must be at least 1, but is ", options.threads));
@@ -87,6 +93,18 @@ class Gathered {
                        [&](const Argument& argument) { return argument.name == name; });
   }
 
+  void check_extras(const Layer& layer, const std::vector<std::string>& extras) const {
+    const auto require = [&](std::string_view name) {
+      if (!contains(extras, name)) throw Error(text(layer.name, ": this backend has no ", name));
+    };
+    for (const TensorSpec& spec : layer.tensors) {
+      if (spec.extra && spec.role == Role::input && has(spec.name)) require(spec.name);
+    }
+    for (const AttributeSpec& spec : layer.attributes) {
+      if (spec.is_extra_in(attributes_)) require(name_of(attributes_.function(spec.name).kind));
+    }
+  }
+
   void check_overlaps(const Layer& layer) const {
     for (std::size_t i = 0; i < count_; ++i) {
       for (std::size_t j = 0; j < i; ++j) {
@@ -119,7 +137,7 @@ template <class LayerArguments>
 void forward(const Kernels<typename LayerArguments::Scalar>& kernels, const LayerArguments& layer,
              Saved* saved, const Options& options) {
   Gathered gathered;
-  gathered.validate_for(gather(layer, gathered), options);
+  gathered.validate_for(gather(layer, gathered), kernels.extras, options);
   if (saved != nullptr) SavedAccess::signature(*saved) = 0;
   run_forward(kernels, layer, saved, options);
   if (saved != nullptr) SavedAccess::signature(*saved) = gathered.signature();
@@ -133,7 +151,7 @@ void backward(const Kernels<typename LayerArguments::Scalar>& kernels, const Lay
   const Layer& description = gather(layer, gathered);
   const std::uint64_t signature = gathered.signature();
   gather(gradients, gathered);
-  gathered.validate_for(description, options);
+  gathered.validate_for(description, kernels.extras, options);
   if (const std::uint64_t found = SavedAccess::signature(saved); found != signature) {
     throw Error(text(description.name, ": backward needs the Saved of this layer's forward call, but got ",
                      found == 0 ? "one that no call has filled"

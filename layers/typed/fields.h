@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/layers.h"
-#include "layers/layer.h"
+#include "layers/all.h"
 
 // Ties the fields of the typed structs to the names in the descriptions: fields() calls visit(name, field).
 
@@ -27,6 +27,10 @@ const Layer& fields(Gru<T>& layer, const Visitor& visit) {
   visit("batch_gate", layer.batch_gate);
   visit("batch_reset_hidden_prev", layer.batch_reset_hidden_prev);
   visit("batch_hidden", layer.batch_hidden);
+  visit("gate_activation_alpha", layer.gate_activation_alpha);
+  visit("gate_activation_beta", layer.gate_activation_beta);
+  visit("activation_alpha", layer.activation_alpha);
+  visit("activation_beta", layer.activation_beta);
   return gru_layer();
 }
 
@@ -85,6 +89,13 @@ const Layer& fields(Lstm<T>& layer, const Visitor& visit) {
   visit("cell", layer.cell);
   visit("final_hidden", layer.final_hidden);
   visit("final_cell", layer.final_cell);
+  visit("projection_weight", layer.projection_weight);
+  visit("gate_activation_alpha", layer.gate_activation_alpha);
+  visit("gate_activation_beta", layer.gate_activation_beta);
+  visit("activation_alpha", layer.activation_alpha);
+  visit("activation_beta", layer.activation_beta);
+  visit("state_activation_alpha", layer.state_activation_alpha);
+  visit("state_activation_beta", layer.state_activation_beta);
   return lstm_layer();
 }
 
@@ -101,6 +112,7 @@ void fields(LstmGradients<T>& gradients, const Visitor& visit) {
   visit("grad_peephole", gradients.peephole);
   visit("grad_h0", gradients.h0);
   visit("grad_c0", gradients.c0);
+  visit("grad_projection_weight", gradients.projection_weight);
 }
 
 template <class T, class Visitor>
@@ -161,7 +173,7 @@ void fields(OuterProductGradients<T>& gradients, const Visitor& visit) {
   visit("grad_right", gradients.right);
 }
 
-/// Calls `use` with an empty struct of the type that `layer` describes.
+/// Calls `use` with an empty struct of the type that `layer` describes, if it has one.
 template <class T, class Function>
 void with_struct_of(const Layer& layer, const Function& use) {
   const auto use_if_described = [&](auto arguments) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/text.h"
+#include "layers/all.h"
 #include "selftest/kernels/catalog.h"
 
 #ifdef __x86_64__

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "layers/all.h"
 #include "selftest/kernels/catalog.h"
 
 namespace seqparity::selftest {

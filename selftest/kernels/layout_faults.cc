@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/sequence_to_batch.h"
+#include "layers/all.h"
 #include "selftest/kernels/catalog.h"
 #include "selftest/kernels/raw_access.h"
 

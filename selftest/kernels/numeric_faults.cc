@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "layers/all.h"
 #include "selftest/kernels/catalog.h"
 #include "selftest/kernels/engine/rounding.h"
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/sequence_to_batch.h"
+#include "layers/all.h"
 #include "reference/rows.h"
 #include "selftest/kernels/catalog.h"
 

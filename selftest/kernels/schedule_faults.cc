@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfenv>
 
+#include "layers/all.h"
 #include "selftest/kernels/catalog.h"
 
 namespace seqparity::selftest {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "layers/all.h"
 #include "selftest/kernels/catalog.h"
 
 namespace seqparity::selftest {

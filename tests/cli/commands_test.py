@@ -221,8 +221,11 @@ class Golden(ProgramTest):
         shutil.copytree(GOLDEN, self.copy)
 
     def assert_same_as_committed(self, folder):
-        names = sorted(os.listdir(GOLDEN))
-        self.assertEqual(sorted(os.listdir(folder)), names)
+        def files_in(root):
+            return sorted(str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
+
+        names = files_in(GOLDEN)
+        self.assertEqual(files_in(folder), names)
         self.assertEqual(filecmp.cmpfiles(GOLDEN, folder, names, shallow=False)[0], names)
 
     def test_generate_gives_the_committed_bytes_on_another_blas_and_libm(self):

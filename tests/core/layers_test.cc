@@ -58,9 +58,15 @@ TEST_F(GruCall, StateBiasNeedsItsAttribute) {
   expect_refusal("state_bias needs linear_before_reset=true");
 }
 
-TEST_F(GruCall, OnlyFourActivationsAreRecurrent) {
+TEST_F(GruCall, NotEveryActivationIsRecurrent) {
   layer.activation = Activation::softmax;
-  expect_refusal("activation must be one of identity, sigmoid, tanh, relu, but is softmax");
+  expect_refusal("activation must be one of identity, sigmoid, tanh, relu, affine,");
+  expect_refusal("but is softmax");
+}
+
+TEST_F(GruCall, AParameterNeedsAnActivationThatHasIt) {
+  layer.activation_alpha = 0.5;
+  expect_refusal("activation_alpha is given, but tanh has no alpha");
 }
 
 TEST_F(GruCall, AnOutputMustBeThereAndOverlapNothing) {

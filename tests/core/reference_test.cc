@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "layers/all.h"
 #include "reference/backend.h"
 
 namespace seqparity {

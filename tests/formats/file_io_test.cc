@@ -5,6 +5,7 @@
 #include <array>
 #include <csignal>
 
+#include "layers/all.h"
 #include "tests/formats/samples.h"
 
 namespace seqparity {

@@ -2,6 +2,8 @@
 #include <cmath>
 #include <limits>
 
+#include "formats/case_metadata.h"
+#include "layers/all.h"
 #include "tests/formats/samples.h"
 
 namespace seqparity {
@@ -40,12 +42,15 @@ TEST(RoundTrip, ABatchWithNoRows) {
 
 TEST(RoundTrip, EveryValueOfEveryAttribute) {
   for (const Layer* layer : all_layers()) {
-    for (const AttributeSpec& spec : layer->attributes) {
-      for (int choice = 0; choice < std::ssize(spec.choices); ++choice) {
-        if (spec.choices[choice] == "sequence_softmax") continue;  // Needs a width of 1.
+    for (const AttributeSpec& spec : layer->all_attributes()) {
+      for (const std::string& value : spec.all_values()) {
+        if (value == "sequence_softmax") continue;  // Needs a width of 1.
         Case subject = sample_case(*layer, DType::float32);
-        subject.attributes.choose(spec.name, choice);
-        EXPECT_TRUE(decode_case(encode_case(subject), "pipe") == subject) << spec.name << " " << choice;
+        if (!spec.parameter_of.empty())
+          layer->attribute(spec.parameter_of).set(subject.attributes, "hard_sigmoid");
+        spec.set(subject.attributes, value);
+        EXPECT_TRUE(decode_case(encode_case(subject), "pipe") == subject) << spec.name << " " << value;
+        EXPECT_EQ(metadata_of(subject).contains(spec.name), !spec.extra || value != spec.default_value());
       }
     }
   }

@@ -91,8 +91,8 @@ inline Case sample_case(const Layer& layer, DType dtype, Index rows = 3) {
   for (const char symbol : std::string_view("TLRB")) sizes[symbol] = rows;
   sizes['N'] = 3;
   for (const TensorSpec& spec : layer.tensors) {
-    if (spec.returned() || spec.content == Content::projection || spec.name == layer.stream_state) continue;
-    if (!subject.allows(spec)) continue;
+    if (spec.returned() || spec.content == Content::input_weight || spec.name == layer.stream_state) continue;
+    if (spec.extra || !subject.allows(spec)) continue;
     subject.tensors[spec.name] = spec.integer() ? Tensor::of_indices({0, rows / 3, rows / 3, rows})
                                                 : sample_tensor(dtype, layer.shape_of(spec, sizes),
                                                                 static_cast<int>(subject.tensors.size()));

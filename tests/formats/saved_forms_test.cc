@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "layers/all.h"
 #include "tests/formats/samples.h"
 
 namespace seqparity {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "emulation.h"
+#include "layers/all.h"
 #include "optimized/gpu/backends.h"
 #include "optimized/gpu/resident.cuh"
 #include "optimized/gpu/staging.h"

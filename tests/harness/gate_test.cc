@@ -12,6 +12,7 @@
 #include "harness/adapters/backends.h"
 #include "harness/properties/experiments.h"
 #include "harness/triage/causes.h"
+#include "layers/all.h"
 #include "reports/status.h"
 #include "tests/drawn.h"
 

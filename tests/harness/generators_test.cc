@@ -10,6 +10,7 @@
 #include "fuzz/plan.h"
 #include "fuzz/shrink.h"
 #include "golden/manifest.h"
+#include "layers/all.h"
 #include "tests/drawn.h"
 
 namespace seqparity {

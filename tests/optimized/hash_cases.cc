@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "layers/all.h"
 
 namespace seqparity::testing {
 

@@ -25,7 +25,7 @@ Tensor random_tensor(const TensorSpec& spec, const Shape& shape, DType dtype, bo
   constexpr std::array kExtremes = {0.0,   -0.0,      1e-42,      -1e-310,    1e-20, 24.0,
                                     87.5,  -87.5,     -100.0,     -709.25,    709.5, 3e38,
                                     -1e30, kInfinity, -kInfinity, double{NAN}};
-  const bool is_matrix = spec.content == Content::weight || spec.content == Content::projection;
+  const bool is_matrix = spec.content == Content::weight || spec.content == Content::input_weight;
   Tensor tensor(dtype, shape);
   // A flat weight has 3 D^2 values.
   const double depth = shape.size() == 2 ? shape[0] : std::sqrt(static_cast<double>(shape[0]) / 3);
@@ -49,7 +49,7 @@ Case sample_case(const Recipe& recipe, DType dtype) {
   subject.accumulate = contains(words, "accumulate");
   for (const std::string& word : words) {
     const std::vector<std::string> parts = split(word, '=');
-    if (parts.size() == 2) subject.attributes.choose(parts[0], layer.attribute(parts[0]).parse(parts[1]));
+    if (parts.size() == 2) layer.attribute(parts[0]).set(subject.attributes, parts[1]);
   }
 
   Sizes sizes;
@@ -65,7 +65,8 @@ Case sample_case(const Recipe& recipe, DType dtype) {
   for (const TensorSpec& spec : layer.tensors) {
     const bool left_out = contains(words, "-" + spec.name) ||
                           (spec.name == layer.stream_state && !contains(words, "+" + spec.name)) ||
-                          (spec.content == Content::projection && !sizes.known('I'));
+                          (spec.content == Content::input_weight && !sizes.known('I')) ||
+                          (spec.extra && !sizes.known('P'));
     if (left_out || !subject.allows(spec)) continue;
     const auto draw = [&] {
       return random_tensor(spec, layer.shape_of(spec, sizes), dtype, contains(words, "extreme"), random);

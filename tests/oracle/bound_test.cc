@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "layers/all.h"
 #include "optimized/cpu/backends.h"
 #include "oracle/end_to_end.h"
 #include "oracle/judge.h"

@@ -5,6 +5,7 @@
 
 #include <gmock/gmock.h>
 
+#include "layers/all.h"
 #include "reference/backend.h"
 #include "tests/drawn.h"
 

@@ -4,6 +4,7 @@
 
 #include "fuzz/classes.h"
 #include "fuzz/values.h"
+#include "layers/all.h"
 #include "oracle/judge.h"
 #include "tests/drawn.h"
 

@@ -13,6 +13,7 @@
 #include "fuzz/generate.h"
 #include "harness/adapters/declaration.h"
 #include "harness/commands/single_case.h"
+#include "layers/all.h"
 #include "oracle/judge.h"
 #include "tests/plugins/library_kernels.h"
 
@@ -220,7 +221,7 @@ TEST(ConventionFiles, BadInputIsRefusedInTheLibrarysTerms) {
   EXPECT_THAT([] { read_json(R"("layer": "gru", "convention": "torch")", ""); },
               ThrowsMessage<Error>(HasSubstr("pytorch")));
   EXPECT_THAT([] { read_json(R"("layer": "lstm_step", "convention": "onnx")", ""); },
-              ThrowsMessage<Error>(HasSubstr("only gru and lstm")));
+              ThrowsMessage<Error>(HasSubstr("only gru, lstm")));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "harness/commands/gate.h"
+#include "layers/all.h"
 #include "reports/status.h"
 #include "tests/drawn.h"
 #include "tests/plugins/library_kernels.h"

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "formats/conventions.h"
+#include "layers/all.h"
 
 namespace seqparity {
 namespace {

@@ -1,5 +1,6 @@
 // The rule of evidence, on outcomes that are made up.
 
+#include "layers/all.h"
 #include "reports/merge.h"
 #include "tests/reports/matchers.h"
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "layers/all.h"
 #include "reports/evidence.h"
 #include "reports/status.h"
 #include "reports/writers.h"

@@ -1,3 +1,4 @@
+#include "layers/all.h"
 #include "tests/reports/matchers.h"
 
 namespace seqparity {

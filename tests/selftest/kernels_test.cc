@@ -8,6 +8,7 @@
 #include <set>
 
 #include "core/text.h"
+#include "layers/all.h"
 #include "reference/backend.h"
 #include "selftest/kernels/engine/rounding.h"
 
@@ -48,10 +49,10 @@ Case hand_made_case(const Layer& layer, DType dtype, int variant) {
   sizes['M'] = 3;
   sizes['K'] = 7;
   for (const TensorSpec& spec : layer.tensors) {
-    if (spec.returned() || !subject.allows(spec)) continue;
+    if (spec.returned() || spec.extra || !subject.allows(spec)) continue;
     if (spec.name == layer.stream_state && (subject.attributes.reverse || coin())) continue;
     if (spec.role == Role::input && spec.optional && coin()) continue;
-    if (spec.content == Content::projection) sizes['I'] = 5;
+    if (spec.content == Content::input_weight) sizes['I'] = 5;
     subject.tensors[spec.name] = spec.integer()
                                      ? Tensor::of_indices(spec.name == "right_offsets" ? right : offsets)
                                      : filled(layer.shape_of(spec, sizes));

@@ -92,13 +92,13 @@ Value backward(Kernel& kernel, Activation activation, Value x, Value y, Value up
 
 void expect_activation_and_gradient_inside(Draw& draw, Activation activation, const Both& x) {
   const Both upstream = draw.around(draw.number());
-  const Ball y = oracle::activated(draw.rules, activation, x.ball);
+  const Ball y = oracle::activated(draw.rules, {activation}, x.ball);
   const Value held = forward(draw, activation, x.value, !draw.extreme);
   draw.expect_stays_inside(held, y);
   // Backward is not judged where it meets a NaN.
   if (std::isnan(y.mid)) return;
   draw.expect_stays_inside(backward(draw, activation, x.value, held, upstream.value, !draw.extreme),
-                           oracle::activation_gradient(draw.rules, activation, x.ball, y, upstream.ball));
+                           oracle::activation_gradient(draw.rules, {activation}, x.ball, y, upstream.ball));
 }
 
 class Elementwise : public testing::TestWithParam<Activation> {};
@@ -119,7 +119,8 @@ INSTANTIATE_TEST_SUITE_P(Activation, Elementwise,
                                          Activation::square, Activation::exponential, Activation::log,
                                          Activation::sqrt, Activation::reciprocal),
                          [](const testing::TestParamInfo<Activation>& each) {
-                           return AttributeSpec::any_activation("").choices.at(static_cast<int>(each.param));
+                           return AttributeSpec::paddle_activation("").choices.at(
+                               static_cast<int>(each.param));
                          });
 
 TEST(Softrelu, AnEagerKernelMayMultiplyItsGradientOut) {
@@ -128,9 +129,9 @@ TEST(Softrelu, AnEagerKernelMayMultiplyItsGradientOut) {
   const Value y = draw.log(draw.exact(1) + draw.exp(draw.exact(x.mid))), dy = draw.exact(upstream.mid);
   const Value dx = dy - dy * draw.exp(-y);
   draw.computation.run(Errors::nearest, draw.random);
-  const Ball bound = oracle::activated(draw.rules, Activation::softrelu, x);
+  const Ball bound = oracle::activated(draw.rules, {Activation::softrelu}, x);
   draw.expect_is_inside(dx,
-                        oracle::activation_gradient(draw.rules, Activation::softrelu, x, bound, upstream));
+                        oracle::activation_gradient(draw.rules, {Activation::softrelu}, x, bound, upstream));
 }
 
 TEST(Tanh, OnePlusYMayOverflowTheGradientBeforeOneMinusYComes) {
@@ -149,14 +150,14 @@ TEST(Stanh, ItsScaleMayOverflowTheGradientBeforeTheTwoThirdsCome) {
   const Value dx = draw.exact(upstream.mid) * stanh_scale(draw) * draw.literal(2, 3);
   draw.computation.run(Errors::nearest, draw.random);
   ASSERT_FALSE(std::isfinite(draw.computation.value(dx.step)));
-  EXPECT_FALSE(oracle::activation_gradient(draw.rules, Activation::stanh, {}, {}, upstream).finite());
+  EXPECT_FALSE(oracle::activation_gradient(draw.rules, {Activation::stanh}, {}, {}, upstream).finite());
 }
 
 TEST(Kink, AbsMayLetThroughANegativeSubnormalAtTheEdgeOfTheBall) {
   const Rules rules(parse_contract("float32"), false);
   const double tiny = rules.tiny();
-  EXPECT_LT(oracle::activated(rules, Activation::abs, rules.stored({-1.25 * tiny, 0})).low(), -0.9 * tiny);
-  EXPECT_GT(oracle::activated(rules, Activation::abs, rules.stored({-2.25 * tiny, 0})).low(), tiny);
+  EXPECT_LT(oracle::activated(rules, {Activation::abs}, rules.stored({-1.25 * tiny, 0})).low(), -0.9 * tiny);
+  EXPECT_GT(oracle::activated(rules, {Activation::abs}, rules.stored({-2.25 * tiny, 0})).low(), tiny);
 }
 
 TEST(Kink, AllowsEitherSideWhereTheBallTouchesIt) {
@@ -178,7 +179,7 @@ TEST(Kink, AnExactZeroPinsTheSlope) {
     const Rules rules(contract, false);
     EXPECT_EQ(rules.slope(Activation::relu, rules.activate(Activation::relu, {})).mag(), 0) << contract.name;
     for (const Activation activation : {Activation::relu, Activation::brelu, Activation::abs}) {
-      EXPECT_LE(oracle::activation_gradient(rules, activation, {}, {}, {1, 0}).mag(), rules.tiny())
+      EXPECT_LE(oracle::activation_gradient(rules, {activation}, {}, {}, {1, 0}).mag(), rules.tiny())
           << contract.name;
     }
   }

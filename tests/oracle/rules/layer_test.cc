@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "layers/all.h"
 #include "tests/oracle/rules/layers.h"
 #include "tests/oracle/rules/property.h"
 

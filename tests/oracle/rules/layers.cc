@@ -1,4 +1,5 @@
 #include "tests/oracle/rules/layers.h"
+#include "layers/all.h"
 
 namespace seqparity::simulated {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "layers/all.h"
 #include "oracle/derivation.h"
 #include "tests/oracle/rules/kernel.h"
 

@@ -2,6 +2,7 @@
 // their neighbours have roundings to spare. No evaluation can hold these to their size, so their radii are
 // compared with figures worked out from the rules.
 
+#include "layers/all.h"
 #include "oracle/activation.h"
 #include "tests/oracle/rules/property.h"
 
@@ -68,8 +69,8 @@ TEST(Stated, TheJudgesOwnRoundings) {
 TEST(Stated, GradientsOfActivations) {
   const Rules& rules = in_float32();
   const auto gradient = [&](Activation activation, double x) {
-    const Ball y = oracle::activated(rules, activation, {x, 0});
-    return oracle::activation_gradient(rules, activation, {x, 0}, y, {1, 0});
+    const Ball y = oracle::activated(rules, {activation}, {x, 0});
+    return oracle::activation_gradient(rules, {activation}, {x, 0}, y, {1, 0});
   };
   // The root, its reciprocal and two products, of which that with 0.5 is exact.
   expect_radius(rules, gradient(Activation::sqrt, 1), 0.5 * (2 + 2 + 2));
