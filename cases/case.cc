@@ -151,7 +151,8 @@ Index sequence_count(const Case& subject) {
 
 std::vector<RowPlace> row_places(const Case& subject, const TensorSpec& spec) {
   if (spec.rows == Rows::shared) {
-    return std::vector<RowPlace>(spec.shape.size() == 1 ? 1 : spec.shape[0].value(validate(subject)));
+    return std::vector<RowPlace>(
+        spec.shape.size() == 1 ? 1 : subject.layer->shape_of(spec, validate(subject)).front());
   }
   std::vector<RowPlace> places;
   if (spec.rows == Rows::sequence) {

@@ -168,10 +168,10 @@ class Planner {
 
  private:
   void add_extra(const std::string& family, const std::string& member) {
-    const auto add_with = [&](const std::string& data, Index width, Lengths lengths) {
+    const auto add_with = [&](const std::string& data, Index columns, Lengths lengths) {
       CaseRequest request{with_optional_inputs({{family, member},
                                                 {"data", data},
-                                                {"width", text(width)},
+                                                {"width", text(columns)},
                                                 {"upstream", "all"},
                                                 {"wanted", "everything"}},
                                                "random")};
@@ -179,7 +179,8 @@ class Planner {
       prefer_default_activations(layer_, request);
       add(request);
     };
-    add_with("ordinary", random_.between(3, 9), layout_named("unsorted").draw(random_));
+    const Index width = random_.between(3, 9);
+    add_with("ordinary", width, layout_named("unsorted").draw(random_));
     add_with("sweep", 17, Lengths(6, 2));
     if (quick_) return;
     for (const char* data : {"kinks", "landmarks", "huge", "special"}) add_with(data, 17, Lengths(6, 2));
