@@ -10,5 +10,6 @@ const Layer& lstm_layer();
 const Layer& lstm_step_layer();
 const Layer& seq_concat_layer();
 const Layer& outer_product_layer();
+const Layer& rnn_layer();
 
 }  // namespace seqparity
