@@ -81,6 +81,26 @@ struct Judgement {
 
 enum class Severity { warning, failure };
 
+/// What finds an edit of the equations again in another case.
+struct EditKey {
+  Index kind = 0;
+  std::string site;
+  std::string key;
+  double constant = 0;  ///< If one was fitted.
+
+  bool operator==(const EditKey&) const = default;
+};
+
+/// A cause that fits a failure.
+struct Explanation {
+  std::string id;     ///< Such as "attribute:origin_mode". Reports and waivers use it.
+  std::string words;  ///< Such as "matches with origin_mode=true".
+  std::string site;   ///< The equation or the tensor at fault; empty if it has none.
+  std::optional<EditKey> edit;
+  /// Only a bound that allows more speaks for it, as it would for many other small errors.
+  bool tentative = false;
+};
+
 /// A property that did not hold.
 struct Finding {
   Severity severity = Severity::failure;
@@ -95,6 +115,8 @@ struct Finding {
   std::string case_summary;  ///< The layout and attributes of the case, in one line.
   std::string case_file;     ///< Where the case was saved, if it was.
   std::string replay;        ///< The command that shows it again.
+  /// As in Explanation. Unset only in a report of the first release.
+  std::optional<std::string> site;
 };
 
 /// Every property that a finding or a waiver can name, with what it requires.
@@ -122,6 +144,7 @@ struct Outcome {
   /// not make is measured here, but gives no finding.
   std::map<std::string, bool> properties;
   std::vector<Finding> findings;
+  std::vector<Explanation> explanations;  ///< For a task that asks for them: those that fit, the best first.
 
   bool failed() const;
 };

@@ -2,7 +2,9 @@
 #include <numeric>
 
 #include "core/text.h"
-#include "diagnosis/failure.h"
+#include "diagnosis/equation_text.h"
+#include "diagnosis/hypotheses.h"
+#include "formats/forms.h"
 #include "oracle/judge.h"
 #include "oracle/rules.h"
 
@@ -20,64 +22,112 @@ void move_state_bias(Variant& variant) {
   variant.subject.tensors.erase("state_bias");
 }
 
+/// What it means, in the terms of a library that has no such flag.
+std::string meaning_of(const AttributeSpec& spec, const std::string& value, const Vocabulary& names) {
+  std::string matches = text("matches with ", spec.name, "=", value);
+  if (names.convention() == Convention::paddle) return matches;
+  if (spec.name == "origin_mode" && value == "false")
+    return text("it blends as h = (1 - z) * h' + z * candidate, but ", name_of(names.convention()),
+                " has z keep the old state");
+  if (spec.name != "linear_before_reset") return matches;
+  return matches + (value == "true"
+                        ? ": it applies r after the recurrent product, not to the state before it"
+                        : ": it applies r to the state before the recurrent product, not after it");
+}
+
+/// The equation that other attributes change, if it is just one.
+std::string site_of(const Failure& failure, const Attributes& other) {
+  const Graph graph = forward_graph(*failure.subject.layer, other, failure.sizes);
+  return difference(graph, failure.graph, false, failure.subject, failure.names).site;
+}
+
+void try_attribute(Failure& failure, const AttributeSpec& spec, const std::string& value) {
+  failure.reach = spec.name == "reverse" ? Reach::batch : Reach::step;
+  Attributes other = failure.subject.attributes;
+  spec.set(other, value);
+  if (!failure.open("attribute:" + spec.name) ||
+      spec.value_in(other) == spec.value_in(failure.subject.attributes))
+    return;
+  const bool fits = failure.fits([&](Variant& variant) {
+    variant.subject.attributes = other;
+    if (other.linear_before_reset || spec.name != "linear_before_reset") return true;
+    // Without linear_before_reset, the second bias just adds to the first.
+    variant.forget_gradient("state_bias");
+    if (variant.input("state_bias") != nullptr) move_state_bias(variant);
+    return true;
+  });
+  if (fits)
+    failure.accept({"attribute:" + spec.name, meaning_of(spec, spec.value_in(other), failure.names),
+                    site_of(failure, other)});
+}
+
 void try_attributes(Failure& failure) {
-  const std::vector<AttributeSpec>& specs = failure.subject.layer->attributes;
-  for (const AttributeSpec& spec : specs) {
-    for (int choice = 0; choice < std::ssize(spec.choices); ++choice) {
-      if (choice == failure.subject.attributes.choice(spec.name) || spec.name == "schedule") continue;
-      failure.suppose("attribute:" + spec.name, text("matches with ", spec.name, "=", spec.choices[choice]),
-                      [&](Variant& variant) {
-                        variant.subject.attributes.choose(spec.name, choice);
-                        if (spec.name != "linear_before_reset" || choice != 0) return true;
-                        // Without linear_before_reset, the second bias just adds to the first.
-                        variant.forget_gradient("state_bias");
-                        if (variant.input("state_bias") != nullptr) move_state_bias(variant);
-                        return true;
-                      });
-    }
+  const Attributes& own = failure.subject.attributes;
+  for (const AttributeSpec& spec : failure.subject.layer->all_attributes()) {
+    std::vector<std::string> values =
+        failure.is_small() || failure.confirming() ? spec.all_values() : spec.choices;
+    if (spec.kind == AttributeSpec::Kind::number) values = {spec.default_value()};
+    if (contains(spec.extra_choices, "hard_sigmoid") && !contains(values, "hard_sigmoid"))
+      values.emplace_back("hard_sigmoid");
+    // Keras 3's and PyTorch's, where ONNX has 0.2.
+    if (spec.name.ends_with("alpha") && own.function(spec.parameter_of).kind == Activation::hard_sigmoid)
+      values.emplace_back("0.16666666666666666");
+    for (const std::string& value : spec.name == "schedule" ? std::vector<std::string>() : values)
+      try_attribute(failure, spec, value);
   }
+  const std::vector<AttributeSpec>& specs = failure.subject.layer->attributes;
   for (const AttributeSpec& a : specs) {
     for (const AttributeSpec& b : specs) {
-      const int first = failure.subject.attributes.choice(a.name);
-      const int second = failure.subject.attributes.choice(b.name);
-      if (&a >= &b || !a.name.ends_with("activation") || !b.name.ends_with("activation") || first == second)
+      if (&a >= &b || a.kind != AttributeSpec::Kind::activation || b.kind != a.kind ||
+          a.value_in(own) == b.value_in(own))
         continue;
-      failure.suppose("activations_swapped", text("matches with ", a.name, " and ", b.name, " exchanged"),
+      failure.suppose({"activations_swapped", text("matches with ", a.name, " and ", b.name, " exchanged")},
                       [&](Variant& variant) {
-                        variant.subject.attributes.choose(a.name, second);
-                        variant.subject.attributes.choose(b.name, first);
+                        a.set(variant.subject.attributes, b.value_in(own));
+                        b.set(variant.subject.attributes, a.value_in(own));
                         return true;
                       });
     }
   }
 }
 
-/// The recurrent weights as one matrix [D, blocks * D], however the layer stores them.
+/// The recurrent weights as one matrix with a block of columns for each gate, however the layer stores them.
 class RecurrentWeights {
  public:
-  explicit RecurrentWeights(const Failure& failure)
-      : width_(failure.sizes['D']), layer_(*failure.subject.layer) {
-    const bool split = layer_.find_tensor("gate_weight") != nullptr;
-    names_ =
-        split ? std::vector<std::string>{"gate_weight", "state_weight"} : std::vector<std::string>{"weight"};
-    blocks_ = std::ssize(layer_.tensor("input").blocks);
+  explicit RecurrentWeights(const Failure& failure) {
+    Index memory = 0;
+    for (const Node& node : failure.graph.nodes) {
+      const std::string& name = node.weight.tensor;
+      if (node.op != Op::product || failure.subject.layer->tensor(name).content != Content::weight) continue;
+      if (!contains(names_, name)) {
+        memory += names_.empty() ? 0 : failure.subject.find(names_.back())->size();
+        names_.push_back(name);
+      }
+      views_.push_back(node.weight);
+      views_.back().first += memory;
+      columns_ += node.weight.columns;
+    }
   }
 
-  Index width() const { return width_; }
-  Index columns() const { return blocks_ * width_; }
+  const std::string& first_name() const { return names_.front(); }
+  const std::string& last_name() const { return names_.back(); }
+  Index rows() const { return views_.front().rows; }
+  Index columns() const { return columns_; }
+  /// Of the first matrix, where the candidate has one of its own.
+  Index first_columns() const { return views_.front().columns; }
 
   /// Where element (i, j) lies when the tensors follow one another in memory.
   Index position(Index i, Index j) const {
-    if (blocks_ == 4) return i * columns() + j;
-    return j < 2 * width_ ? i * 2 * width_ + j : (2 * width_ + i) * width_ + j - 2 * width_;
+    return j < first_columns() ? views_.front().at(i, j) : views_.back().at(i, j - first_columns());
   }
 
   /// Supposes that the kernel takes element (i, j) from the position source(i, j), and puts its gradient
   /// there.
   bool reread(Variant& variant, const std::function<Index(Index, Index)>& source) const {
-    std::vector<Index> sources(width_ * columns());
-    for (Index at = 0; at < std::ssize(sources); ++at)
-      sources[position(at / columns(), at % columns())] = source(at / columns(), at % columns());
+    std::vector<Index> sources(rows() * columns());
+    for (Index i = 0; i < rows(); ++i) {
+      for (Index j = 0; j < columns(); ++j) sources[position(i, j)] = source(i, j);
+    }
     apply(variant.subject.tensors, "", sources);
     if (apply(variant.result, "grad_", sources) &&
         (variant.subject.initial.empty() || apply(variant.subject.initial, "grad_", sources)))
@@ -101,11 +151,25 @@ class RecurrentWeights {
     return true;
   }
 
-  Index width_;
-  const Layer& layer_;
   std::vector<std::string> names_;
-  Index blocks_;
+  std::vector<WeightView> views_;
+  Index columns_ = 0;
 };
+
+/// `roles` says, for each of our blocks in turn, what the kernel takes it for.
+std::string misread_blocks(const Failure& failure, const std::string& what, const std::string& ours,
+                           const std::string& roles) {
+  const Convention convention = failure.names.convention();
+  std::vector<std::string> read;
+  std::vector<std::string> stored;
+  for (const char block : block_order(*failure.subject.layer, ours, convention)) {
+    read.push_back(failure.names.gate(roles.at(ours.find(block))));
+    stored.push_back(failure.names.gate(block));
+  }
+  if (convention == Convention::paddle) return text(what, " blocks are ", join(read));
+  return text("it takes the ", what, " blocks for ", join(read), ", but ", name_of(convention),
+              " stores them as ", join(stored));
+}
 
 /// Calls `use` with each other order of the blocks: `from` gives, for each of ours, where the kernel takes it
 /// from.
@@ -114,9 +178,9 @@ void for_each_block_order(const std::string& blocks, const Use& use) {
   std::vector<Index> from(blocks.size());
   std::iota(from.begin(), from.end(), Index{0});
   while (std::next_permutation(from.begin(), from.end())) {
-    std::vector<std::string> order(blocks.size());
+    std::string order = blocks;
     for (std::size_t block = 0; block < blocks.size(); ++block) order[from[block]] = blocks[block];
-    use(from, join(order));
+    use(from, order);
   }
 }
 
@@ -135,103 +199,116 @@ void try_block_orders(Failure& failure) {
   if (input == nullptr) return;
   const Index width = failure.sizes['D'];
   for_each_block_order(input->blocks, [&](const std::vector<Index>& from, const std::string& order) {
-    failure.suppose("gate_order", "gate blocks are " + order, [&](Variant& variant) {
-      variant.change_with_gradient(variant.input("input_weight") != nullptr ? "input_weight" : "input",
-                                   block_mover(from, width));
-      variant.change_with_gradient("bias", block_mover(from, width));
-      variant.result.erase("batch_gate");
-      if (!layer.recurrent) return true;
-      const RecurrentWeights weights(failure);
-      return weights.reread(variant, [&](Index i, Index j) {
-        return weights.position(i, from[j / width] * width + j % width);
-      });
-    });
+    failure.suppose(
+        {"gate_order", misread_blocks(failure, "gate", input->blocks, order)}, [&](Variant& variant) {
+          variant.change_with_gradient(variant.input("input_weight") != nullptr ? "input_weight" : "input",
+                                       block_mover(from, width));
+          variant.change_with_gradient("bias", block_mover(from, width));
+          variant.result.erase("batch_gate");
+          if (!layer.recurrent) return true;
+          const RecurrentWeights weights(failure);
+          return weights.reread(variant, [&](Index i, Index j) {
+            return weights.position(i, from[j / width] * width + j % width);
+          });
+        });
   });
   if (failure.subject.find("peephole") == nullptr) return;
-  for_each_block_order(
-      layer.tensor("peephole").blocks, [&](const std::vector<Index>& from, const std::string& order) {
-        failure.suppose("peephole_order", "peephole blocks are " + order, [&](Variant& variant) {
-          variant.change_with_gradient("peephole", block_mover(from, width));
-          return true;
-        });
-      });
+  for_each_block_order(layer.tensor("peephole").blocks, [&](const std::vector<Index>& from,
+                                                            const std::string& order) {
+    failure.suppose({"peephole_order",
+                     misread_blocks(failure, "peephole", layer.tensor("peephole").blocks, order), "peephole"},
+                    [&](Variant& variant) {
+                      variant.change_with_gradient("peephole", block_mover(from, width));
+                      return true;
+                    });
+  });
 }
 
 void try_weight_layouts(Failure& failure) {
   if (!failure.subject.layer->recurrent) return;
   const RecurrentWeights weights(failure);
-  const Index width = weights.width();
-  const bool is_gru = weights.columns() == 3 * width;
+  const Index width = weights.rows();
+  const Index gates = weights.first_columns();
+  std::string site = gates == weights.columns() ? weights.first_name() : "";
   const auto suppose = [&](const char* id, const std::string& words,
                            const std::function<Index(Index, Index)>& source) {
-    failure.suppose(id, words, [&](Variant& variant) { return weights.reread(variant, source); });
+    failure.suppose({id, words, site}, [&](Variant& variant) { return weights.reread(variant, source); });
   };
   suppose("weight_transposed", "the recurrent weight is read as [gates * D, D], which is transposed",
           [&](Index i, Index j) { return j * width + i; });
+  if (width != failure.sizes['D']) return;
   suppose("weight_transposed", "each gate's D x D block of the recurrent weight is transposed",
           [&](Index i, Index j) { return weights.position(j % width, j / width * width + i); });
-  if (!is_gru) return;
+  if (gates == weights.columns()) return;
+  site = weights.last_name();
   suppose("weight_transposed", "the candidate's weight is transposed",
-          [&](Index i, Index j) { return j < 2 * width ? weights.position(i, j) : j * width + i; });
+          [&](Index i, Index j) { return j < gates ? weights.position(i, j) : j * width + i; });
+  site = weights.first_name();
   suppose("weight_transposed", "the weight of the gates u and r is transposed",
-          [&](Index i, Index j) { return j < 2 * width ? j * width + i : weights.position(i, j); });
+          [&](Index i, Index j) { return j < gates ? j * width + i : weights.position(i, j); });
   suppose("weight_interleaved",
           "the weights are read as rows of 3D, not as gate_weight followed by state_weight",
-          [&](Index i, Index j) { return i * 3 * width + j; });
+          [&](Index i, Index j) { return i * weights.columns() + j; });
 }
 
 void try_lost_tensors(Failure& failure) {
   for (const auto& entry : failure.subject.tensors) {
     const std::string& name = entry.first;
     const TensorSpec& spec = failure.subject.layer->tensor(name);
-    if (!spec.optional || spec.content == Content::input_weight) continue;
+    if (!spec.optional || spec.content == Content::input_weight || spec.extra) continue;
+    failure.reach = spec.rows == Rows::sequence ? Reach::batch : Reach::step;
     for (const double factor : {0, 2}) {
-      failure.suppose((factor == 0 ? "ignored:" : "doubled:") + name,
-                      name + (factor == 0 ? " is ignored" : " is counted twice"), [&](Variant& variant) {
-                        Tensor& tensor = *variant.input(name);
-                        for (Index i = 0; i < tensor.size(); ++i)
-                          tensor.set(i, factor == 0 ? 0 : factor * tensor.get(i));
-                        variant.forget_gradient(name);
-                        return true;
-                      });
+      failure.suppose(
+          {(factor == 0 ? "ignored:" : "doubled:") + name,
+           failure.names.tensor(name) + (factor == 0 ? " is ignored" : " is counted twice"), name},
+          [&](Variant& variant) {
+            Tensor& tensor = *variant.input(name);
+            for (Index i = 0; i < tensor.size(); ++i) tensor.set(i, factor == 0 ? 0 : factor * tensor.get(i));
+            variant.forget_gradient(name);
+            return true;
+          });
     }
   }
 }
 
 void try_misplaced_terms(Failure& failure) {
+  failure.reach = Reach::step;
   if (failure.subject.find("state_bias") != nullptr) {
-    failure.suppose("state_bias_outside_reset", "state_bias is added outside the reset gate's product",
-                    [](Variant& variant) {
-                      variant.forget_gradient("state_bias");
-                      move_state_bias(variant);
-                      return true;
-                    });
+    failure.suppose(
+        {"state_bias_outside_reset",
+         failure.names.tensor("state_bias") + " is added outside the reset gate's product", "candidate"},
+        [](Variant& variant) {
+          variant.forget_gradient("state_bias");
+          move_state_bias(variant);
+          return true;
+        });
   }
   if (failure.subject.find("peephole") == nullptr || failure.subject.find("input_weight") != nullptr) return;
-  failure.suppose(
-      "peephole_old_cell", "the output gate's peephole looks at the old cell", [&](Variant& variant) {
-        const Index width = failure.sizes['D'];
-        const Tensor* cell = find(variant.result, "cell");
-        if (cell == nullptr) return false;
-        variant.widen();
-        const std::vector<RowPlace> places =
-            row_places(failure.subject, failure.subject.layer->tensor("cell"));
-        const Tensor* c0 = variant.input("c0");
-        Tensor& input = *variant.input("input");
-        Tensor& peephole = *variant.input("peephole");
-        for (Index j = 0; j < width; ++j) {
-          for (Index row = 0; row < input.rows(); ++row) {
-            double previous = c0 != nullptr ? c0->get(places[row].sequence * width + j) : 0;
-            if (places[row].step > 0)
-              previous = cell->get((failure.subject.attributes.reverse ? row + 1 : row - 1) * width + j);
-            const Index at = (4 * row + 3) * width + j;
-            input.set(at, input.get(at) + peephole.get(2 * width + j) * previous);
-          }
-          peephole.set(2 * width + j, 0);
-        }
-        variant.forget_backward();
-        return true;
-      });
+  failure.suppose({"peephole_old_cell", "the output gate's peephole looks at the old cell", "output_gate"},
+                  [&](Variant& variant) {
+                    const Index width = failure.sizes['D'];
+                    const Tensor* cell = find(variant.result, "cell");
+                    if (cell == nullptr) return false;
+                    variant.widen();
+                    const std::vector<RowPlace> places =
+                        row_places(variant.subject, failure.subject.layer->tensor("cell"));
+                    const Tensor* c0 = variant.input("c0");
+                    Tensor& input = *variant.input("input");
+                    Tensor& peephole = *variant.input("peephole");
+                    for (Index j = 0; j < width; ++j) {
+                      for (Index row = 0; row < input.rows(); ++row) {
+                        double previous = c0 != nullptr ? c0->get(places[row].sequence * width + j) : 0;
+                        if (places[row].step > 0)
+                          previous =
+                              cell->get((failure.subject.attributes.reverse ? row + 1 : row - 1) * width + j);
+                        const Index at = (4 * row + 3) * width + j;
+                        input.set(at, input.get(at) + peephole.get(2 * width + j) * previous);
+                      }
+                      peephole.set(2 * width + j, 0);
+                    }
+                    variant.forget_backward();
+                    return true;
+                  });
 }
 
 void try_late_bias(Failure& failure) {
@@ -247,18 +324,19 @@ void try_late_bias(Failure& failure) {
     const Ball after = rules.rounded(before.cells()[at] + rules.given(bias->get(at % bias->size())), 1);
     if (error_over_bound(failure.result.at("output").get(at), after) > 1) return;
   }
-  failure.accept("bias_after_activation", "bias is added after the activation, not before it");
+  failure.accept({"bias_after_activation", "bias is added after the activation, not before it", "output"});
 }
 
 void try_transposed_product(Failure& failure) {
-  if (!failure.sizes.known('M')) return;
-  const Index m = failure.sizes['M'];
-  const Index k = failure.sizes['K'];
+  const Node& product = failure.graph[failure.graph.outputs.front().parts.front()];
+  if (product.op != Op::outer) return;
+  const Index m = failure.graph[product.operands[0]].width;
+  const Index k = failure.graph[product.operands[1]].width;
   failure.suppose(
-      "product_transposed",
-      failure.failed("output")
-          ? "the product is transposed: output[b, j * M + i] holds left[b, i] * right[b, j]"
-          : "backward reads grad_output transposed, as [K, M]",
+      {"product_transposed",
+       failure.failed("output")
+           ? "the product is transposed: output[b, j * M + i] holds left[b, i] * right[b, j]"
+           : "backward reads grad_output transposed, as [K, M]"},
       [&](Variant& variant) {
         const auto transpose = [&](Tensor& tensor) {
           rearrange(tensor, [&](Index at) { return at / (m * k) * (m * k) + at % k * m + at % (m * k) / k; });

@@ -1,117 +1,94 @@
-#include <algorithm>
+#include "diagnosis/diagnosis.h"
 
-#include "core/error.h"
+#include <algorithm>
+#include <array>
+
 #include "core/text.h"
-#include "diagnosis/failure.h"
-#include "oracle/judge.h"
-#include "oracle/resolution.h"
+#include "diagnosis/hypotheses.h"
 
 namespace seqparity {
-namespace diagnosis {
+namespace {
 
-Tensor* Variant::input(std::string_view name) {
-  const auto found = subject.tensors.find(name);
-  return found == subject.tensors.end() ? nullptr : &found->second;
-}
+using namespace diagnosis;
 
-void Variant::change_with_gradient(const std::string& name, const std::function<void(Tensor&)>& change) {
-  if (Tensor* tensor = input(name)) change(*tensor);
-  for (Tensors* tensors : {&result, &subject.initial}) {
-    if (const auto found = tensors->find("grad_" + name); found != tensors->end()) change(found->second);
+/// A kind of cause. It is tried on a result, or by running the kernel again.
+struct Hypothesis {
+  void (*on_result)(Failure&) = nullptr;
+  Reach reach = Reach::batch;
+  std::optional<Explanation> (*by_reruns)(Reruns&) = nullptr;
+};
+
+/// In order of precedence.
+constexpr std::array<Hypothesis, 12> kHypotheses = {{
+    {try_conventions, Reach::step},
+    {try_routing},
+    {try_gradients},
+    {try_state_in_place},
+    {try_patterns},
+    {try_edits},
+    {try_precision, Reach::step},
+    {.by_reruns = try_ways_of_calling},
+    {.by_reruns = try_width_one},
+    {.by_reruns = try_options},
+    {try_location},
+    {.by_reruns = try_saturation},
+}};
+
+std::optional<Explanation> first_by_reruns(Reruns& reruns) {
+  for (const Hypothesis& hypothesis : kHypotheses) {
+    if (hypothesis.by_reruns == nullptr) continue;
+    if (std::optional<Explanation> explanation = hypothesis.by_reruns(reruns)) return explanation;
   }
+  return std::nullopt;
 }
 
-void Variant::forget_gradient(const std::string& name) {
-  result.erase("grad_" + name);
-  subject.initial.erase("grad_" + name);
-}
+}  // namespace
 
-void Variant::forget_backward() {
-  for (const TensorSpec& spec : subject.layer->tensors) forget_gradient(spec.name);
-}
-
-Failure::Failure(const Case& of, const Result& returned, const Contract& under, std::string only)
-    : subject(of),
-      result(returned),
-      contract(under),
-      sizes(validate(of)),
-      judgement(judge(of, returned, under)),
-      only_(std::move(only)) {}
-
-bool Failure::failed(std::string_view tensor) const {
-  return std::any_of(judgement.tensors.begin(), judgement.tensors.end(), [&](const TensorJudgement& judged) {
-    return judged.name == tensor && judged.verdict == Verdict::fail;
-  });
-}
-
-bool Failure::open(const std::string& id) const {
-  return (only_.empty() || only_ == id) &&
-         std::none_of(found_.begin(), found_.end(), [&](const Explanation& other) { return other.id == id; });
-}
-
-bool Failure::fits(const std::function<bool(Variant&)>& reread) const {
-  Variant variant{subject, result, contract};
-  variant.subject.wanted.clear();
-  if (!reread(variant)) return false;
-  try {
-    validate(variant.subject, variant.result);
-    validate(variant.subject);
-  } catch (const Error&) {
-    return false;
+std::vector<Explanation> explain(const JudgedResult& failed, const std::optional<Explanation>& confirm) {
+  if (failed.judgement.worst() != Verdict::fail) return {};
+  Failure failure(failed, confirm);
+  for (const Hypothesis& hypothesis : kHypotheses) {
+    // Each explanation that fits costs a judging of the whole result.
+    if (!failure.found().empty() && !failure.is_small()) break;
+    failure.reach = hypothesis.reach;
+    if (hypothesis.on_result != nullptr) hypothesis.on_result(failure);
   }
-  // Most readings are wrong already in forward, which is the cheaper half.
-  Result outputs = variant.result;
-  std::erase_if(outputs,
-                [&](const auto& entry) { return subject.layer->tensor(entry.first).role != Role::output; });
-  if (judgement.forward == Verdict::fail &&
-      judge(variant.subject, outputs, variant.contract).worst() == Verdict::fail)
-    return false;
-
-  const Judgement again = judge(variant.subject, variant.result, variant.contract);
-  if (again.worst() == Verdict::fail) return false;
-  // A bound too wide to see anything confirms nothing.
-  return std::any_of(again.tensors.begin(), again.tensors.end(), [&](const TensorJudgement& tensor) {
-    return failed(tensor.name) && (tensor.resolution <= kBlindResolution || variant.widens || confirming());
-  });
-}
-
-void rearrange(Tensor& tensor, const std::function<Index(Index)>& source) {
-  const Tensor old = tensor;
-  for (Index at = 0; at < tensor.size(); ++at) tensor.set(at, old.get(source(at)));
-}
-
-void rearrange_rows(Tensor& tensor, const std::vector<Index>& sources) {
-  const Index width = tensor.columns();
-  rearrange(tensor, [&](Index at) { return sources[at / width] * width + at % width; });
-}
-
-}  // namespace diagnosis
-
-std::vector<Explanation> explain(const Case& subject, const Result& result, const Contract& contract,
-                                 const std::string& only) {
-  diagnosis::Failure failure(subject, result, contract, only);
-  if (failure.judgement.worst() != Verdict::fail) return {};
-  diagnosis::try_conventions(failure);
-  diagnosis::try_routing(failure);
-  diagnosis::try_gradients(failure);
-  diagnosis::try_patterns(failure);
-  diagnosis::try_precision(failure);
   return failure.found();
 }
 
-std::optional<Explanation> explain_alone(const Case& subject, const Result& result,
-                                         const Contract& contract) {
+std::optional<Explanation> explain_alone(const JudgedResult& failed) {
   constexpr std::size_t kMostRivals = 2;
-  std::vector<Explanation> fitting = explain(subject, result, contract);
-  const auto both_contracts = [](const Explanation& a, const Explanation& b) {
-    return a.id.starts_with("contract:") && b.id.starts_with("contract:");
-  };
-  fitting.erase(std::unique(fitting.begin(), fitting.end(), both_contracts), fitting.end());
+  const std::vector<Explanation> fitting = explain(failed);
   if (fitting.empty()) return std::nullopt;
   Explanation best = fitting.front();
-  for (std::size_t i = 1; i < std::min(fitting.size(), kMostRivals + 1); ++i)
-    best.words += "; or: " + fitting[i].words;
+  std::vector<std::string> kinds = {best.id.substr(0, best.id.find(':'))};
+  for (auto rival = fitting.begin() + 1; rival != fitting.end() && kinds.size() <= kMostRivals; ++rival) {
+    // An edit, or a looser bound, is mostly another way to say what is said already.
+    const std::string kind = rival->id.substr(0, rival->id.find(':'));
+    if (rival->id.empty() || rival->tentative || rival->edit || (kind == "contract" && contains(kinds, kind)))
+      continue;
+    best.words += "; or: " + rival->words;
+    kinds.push_back(kind);
+  }
   return best;
+}
+
+std::optional<Explanation> find_cause(const KernelAtHand& kernel, const Case& failing,
+                                      const Finding& finding) {
+  if (failing.property == "large_indices") return std::nullopt;
+  Reruns reruns(kernel, failing);
+  if (finding.property == "no_crash") return try_alignment(reruns);
+  if (!reruns.gather_witnesses()) return std::nullopt;
+
+  std::optional<Explanation> on_results = reruns.fitting_all_witnesses();
+  if (on_results && !on_results->id.empty() && !on_results->edit) return on_results;
+  // An equation may be wrong only in some calls. Then the cause says in which, and the edit says how.
+  std::optional<Explanation> cause = first_by_reruns(reruns);
+  if (!cause || !on_results) return cause ? cause : on_results;
+  if (cause->id.empty()) return on_results;
+  if (!on_results->words.empty()) cause->words += ": " + on_results->words;
+  cause->site = on_results->site;
+  return cause;
 }
 
 }  // namespace seqparity

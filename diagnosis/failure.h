@@ -1,18 +1,17 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
-#include "cases/finding.h"
 #include "diagnosis/diagnosis.h"
+#include "layers/graph.h"
 #include "oracle/bounds.h"
-#include "oracle/resolution.h"
 #include "oracle/rules.h"
 
 namespace seqparity::diagnosis {
 
 using oracle::Ball;
 using oracle::Balls;
-using oracle::kBlindResolution;
 using oracle::Rules;
 
 /// The problem that a kernel may have solved instead, and its result in that problem's terms.
@@ -32,50 +31,68 @@ struct Variant {
   void widen() { subject = converted(subject, DType::float64); }
 };
 
+/// A few steps of one sequence, around a failure's first miss. Most hypotheses are refuted there, cheaply.
+struct Sample : Variant {
+  /// It starts in the middle of its sequence, from a state that is only nearly the kernel's own.
+  bool approximate = false;
+};
+
+/// Nothing if the case cannot be cut so.
+std::optional<Sample> sample_of(const Variant& whole, const Judgement& judgement);
+
+/// What a kind of hypothesis changes.
+enum class Reach : std::uint8_t {
+  step,   ///< Only what a step computes, so it can be applied to a Sample.
+  batch,  ///< It needs the whole case.
+};
+
 /// A failed result, and the explanations that have been found to fit it.
 class Failure {
  public:
-  Failure(const Case& of, const Result& returned, const Contract& under, std::string only);
+  Failure(const JudgedResult& failed, std::optional<Explanation> confirm);
 
   const Case& subject;
   const Result& result;
   const Contract& contract;
+  const Judgement& judgement;
+  const Vocabulary& names;
   const Sizes sizes;
-  const Judgement judgement;
+  const Graph graph;  ///< The forward pass.
+  Reach reach = Reach::batch;
 
   /// The failed tensor that is nearest the cause.
   const TensorJudgement& lead() const { return *judgement.first_failure(); }
   bool failed(std::string_view tensor) const;
+  bool failed_forward() const { return judgement.forward == Verdict::fail; }
+  /// About how many multiply-adds a row takes in forward, with an activation as ten.
+  double work_of_a_row() const;
+  /// Whether judging it takes next to no time.
+  bool is_small() const;
+  const std::optional<Sample>& sample() const { return sample_; }
 
+  /// The explanation from another case that is only being confirmed, which takes less evidence.
+  const std::optional<Explanation>& confirming() const { return confirm_; }
   /// Whether an explanation is still to be tried: it is asked for, and no variant of it has fitted yet.
   bool open(const std::string& id) const;
-  /// Whether an explanation from another case is only being confirmed, which takes less evidence.
-  bool confirming() const { return !only_.empty(); }
   /// Whether the result is right once `reread` has changed the problem. `reread` returns false if it does not
   /// apply.
   bool fits(const std::function<bool(Variant&)>& reread) const;
-  void suppose(const std::string& id, const std::string& words, const std::function<bool(Variant&)>& reread) {
-    if (open(id) && fits(reread)) accept(id, words);
-  }
-  void accept(const std::string& id, const std::string& words) { found_.push_back({id, words}); }
+  /// Whether it is right for other equations: its outputs if they failed, and else its gradients.
+  bool fits(const Graph& edited) const;
 
+  void suppose(Explanation explanation, const std::function<bool(Variant&)>& reread) {
+    if (open(explanation.id) && fits(reread)) accept(std::move(explanation));
+  }
+  void accept(Explanation explanation) { found_.push_back(std::move(explanation)); }
   const std::vector<Explanation>& found() const { return found_; }
 
  private:
-  std::string only_;
+  bool confirms(const Judgement& again, bool widens) const;
+
+  std::optional<Explanation> confirm_;
+  std::optional<Sample> sample_;
   std::vector<Explanation> found_;
 };
-
-/// Other attributes, other arrangements of the parameters, and tensors ignored or counted twice.
-void try_conventions(Failure& failure);
-/// Rows and states that go to the wrong sequence or step.
-void try_routing(Failure& failure);
-/// Gradients that are overwritten, left zero, or miss a term.
-void try_gradients(Failure& failure);
-/// Where the misses lie.
-void try_patterns(Failure& failure);
-/// Looser contracts.
-void try_precision(Failure& failure);
 
 /// A tensor whose element `at` is the old one's element source(at).
 void rearrange(Tensor& tensor, const std::function<Index(Index)>& source);

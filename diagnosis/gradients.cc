@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "diagnosis/failure.h"
+#include "diagnosis/hypotheses.h"
 #include "oracle/judge.h"
 
 namespace seqparity::diagnosis {
@@ -10,15 +10,17 @@ namespace {
 void try_overwritten(Failure& failure) {
   if (failure.subject.initial.empty()) return;
   const std::string words = "the gradient is overwritten, not added to its buffer";
-  failure.suppose("gradient_overwritten", words, [](Variant& variant) {
+  failure.suppose({"gradient_overwritten", words}, [](Variant& variant) {
     variant.subject.initial.clear();
     return true;
   });
-  failure.suppose("gradient_overwritten", words + ": " + failure.lead().name, [&](Variant& variant) {
-    // A wrong grad_input makes the others fail too, since it anchors them.
-    return variant.subject.initial.erase(failure.lead().name) > 0;
-  });
-  failure.suppose("gradient_overwritten", words, [&](Variant& variant) {
+  failure.suppose(
+      {"gradient_overwritten", words + ": " + failure.names.tensor(failure.lead().name), failure.lead().name},
+      [&](Variant& variant) {
+        // A wrong grad_input makes the others fail too, since it anchors them.
+        return variant.subject.initial.erase(failure.lead().name) > 0;
+      });
+  failure.suppose({"gradient_overwritten", words}, [&](Variant& variant) {
     return std::erase_if(variant.subject.initial,
                          [&](const auto& entry) { return failure.failed(entry.first); }) > 0;
   });
@@ -74,11 +76,16 @@ bool fits_without(const Failure& failure, Index row) {
   return std::all_of(again.tensors.begin(), again.tensors.end(), explained);
 }
 
+/// Whether the failed gradient has the gates' columns, or some of them.
+bool is_sum_of_gates(const Failure& failure) {
+  return failure.subject.layer->tensor(failure.lead().name).content != Content::projection;
+}
+
 void try_dropped_row(Failure& failure) {
   const Case& subject = failure.subject;
   const Tensor* gates = find(failure.result, "grad_input");
   if (!failure.open("row_dropped") || gates == nullptr || gates->rows() == 0 || !subject.layer->recurrent ||
-      subject.find("input_weight") != nullptr ||
+      subject.find("input_weight") != nullptr || !is_sum_of_gates(failure) ||
       subject.layer->tensor(failure.lead().name).rows != Rows::shared) {
     return;
   }
@@ -87,12 +94,15 @@ void try_dropped_row(Failure& failure) {
   const bool few = gates->rows() <= kFewRows;
   for (Index row = 0; row < (few ? gates->rows() : 1); ++row) {
     if (!fits_without(failure, few ? row : likeliest_dropped_row(failure, *gates))) continue;
-    return failure.accept("row_dropped", text("one row is missing from the sum in ", failure.lead().name));
+    return failure.accept(
+        {"row_dropped",
+         text("one row is missing from the sum in ", failure.names.tensor(failure.lead().name)),
+         failure.lead().name});
   }
 }
 
 void try_kinks(Failure& failure) {
-  failure.suppose("slope_at_kink", "the slope exactly at a kink is not 0", [&](Variant& variant) {
+  failure.suppose({"slope_at_kink", "the slope exactly at a kink is not 0"}, [&](Variant& variant) {
     // Beside the kink, either slope is right.
     const double beside = failure.contract.tiny / 4;
     variant.widens = true;

@@ -5,7 +5,7 @@
 
 #include "core/sequence_to_batch.h"
 #include "core/text.h"
-#include "diagnosis/failure.h"
+#include "diagnosis/hypotheses.h"
 #include "oracle/judge.h"
 
 namespace seqparity::diagnosis {
@@ -16,6 +16,7 @@ class Misses {
  public:
   explicit Misses(const Failure& failure)
       : spec(failure.subject.layer->tensor(failure.lead().name)),
+        label(failure.names.tensor(spec.name)),
         got(failure.result.at(spec.name)),
         places(row_places(failure.subject, spec)),
         missed(got.size()) {
@@ -31,6 +32,7 @@ class Misses {
   }
 
   const TensorSpec& spec;
+  std::string label;  ///< What the kernel calls it.
   const Tensor& got;
   std::vector<RowPlace> places;
   std::vector<Ball> balls;
@@ -56,8 +58,9 @@ void try_empty_sequences(Failure& failure, const Misses& misses) {
     if (misses.row_missed(s) && offsets[s] != offsets[s + 1]) return;
   }
   failure.accept(
-      "empty_sequences",
-      misses.spec.name + " is wrong only for empty sequences, whose final state is their initial state");
+      {"empty_sequences",
+       misses.label + " is wrong only for empty sequences, whose final state is their initial state",
+       misses.spec.name});
 }
 
 void try_left_zero(Failure& failure, const Misses& misses) {
@@ -66,13 +69,13 @@ void try_left_zero(Failure& failure, const Misses& misses) {
     if (misses.got.get(at) != (before != nullptr ? before->get(at) : 0)) return;
   }
   if (failure.open("zero:" + misses.spec.name))
-    failure.accept("zero:" + misses.spec.name, misses.spec.name + " is left zero");
+    failure.accept({"zero:" + misses.spec.name, misses.label + " is left zero", misses.spec.name});
 }
 
 void try_last_columns(Failure& failure, const Misses& misses) {
   constexpr Index kFewestRows = 3;
   if (!failure.open("last_columns") || misses.got.rows() < kFewestRows) return;
-  const Extent& extent = misses.spec.shape.back();
+  const Extent extent = misses.spec.shape.back().in(failure.sizes);
   const Index block = failure.sizes[extent.times != 0 ? extent.times : extent.symbol];
   for (const Index width : {block, misses.got.columns()}) {
     if (misses.got.columns() % width != 0) continue;
@@ -86,8 +89,8 @@ void try_last_columns(Failure& failure, const Misses& misses) {
       continue;
     const Index wrong = counts.end() - first;
     return failure.accept(
-        "last_columns",
-        text("wrong only in the last ", wrong == 1 ? "column" : text(wrong, " columns"), " of ", width));
+        {"last_columns",
+         text("wrong only in the last ", wrong == 1 ? "column" : text(wrong, " columns"), " of ", width)});
   }
 }
 
@@ -99,7 +102,7 @@ void try_last_steps(Failure& failure, const Misses& misses) {
     if (misses.places[row].step == step && !misses.row_missed(row)) return;
   }
   if (step >= 15 && is_a_limit(step))
-    failure.accept("last_steps", text("right for ", step, " steps, and wrong from there on"));
+    failure.accept({"last_steps", text("right for ", step, " steps, and wrong from there on")});
 }
 
 void try_last_sequences(Failure& failure, const Misses& misses) {
@@ -124,8 +127,8 @@ void try_last_sequences(Failure& failure, const Misses& misses) {
     if (last_right > first) continue;
     for (Index limit = last_right - order.begin(); limit <= first - order.begin(); ++limit) {
       if (!is_a_limit(limit)) continue;
-      return failure.accept("last_sequences", text("right for the ", by_length ? "longest " : "first ", limit,
-                                                   " sequences, and wrong for the rest"));
+      return failure.accept({"last_sequences", text("right for the ", by_length ? "longest " : "first ",
+                                                    limit, " sequences, and wrong for the rest")});
     }
   }
 }
@@ -140,7 +143,7 @@ void try_clipped(Failure& failure, const Misses& misses) {
     const double due = misses.balls[at].mid;
     if (misses.missed[at] ? std::abs(got) != limit || !(due / got > 1) : std::abs(got) > limit) return;
   }
-  failure.accept("clipped", text(misses.spec.name, " is clipped at ", limit));
+  failure.accept({"clipped", text(misses.label, " is clipped at ", limit), misses.spec.name});
 }
 
 /// A final state that is the row at the other end of its sequence.
@@ -160,8 +163,8 @@ void try_wrong_end(Failure& failure, const Misses& misses) {
       if (misses.got.get(s * rows->columns() + j) != rows->get(first * rows->columns() + j)) return;
     }
   }
-  failure.accept("final_from_first_step",
-                 name + " is taken from the wrong end: it is the state after the first step");
+  failure.accept({"final_from_first_step",
+                  misses.label + " is taken from the wrong end: it is the state after the first step", name});
 }
 
 void try_padded_end(Failure& failure, const Misses& misses) {
@@ -177,22 +180,23 @@ void try_padded_end(Failure& failure, const Misses& misses) {
     shorter += length > 0 && length < longest ? 1 : 0;
   }
   if (shorter < 2 && !failure.confirming()) return;
-  failure.accept("final_from_padding", misses.spec.name +
-                                           " is wrong for every sequence but the longest: it is taken after "
-                                           "the padding, not at each sequence's own end");
+  failure.accept({"final_from_padding",
+                  misses.label + " is wrong for every sequence but the longest: it is taken after "
+                                 "the padding, not at each sequence's own end",
+                  misses.spec.name});
 }
 
 void try_dropped_nan(Failure& failure) {
   if (failure.open("drops_nan") && std::isnan(failure.lead().first->expected)) {
-    failure.accept("drops_nan", "a NaN does not reach the results that depend on it");
+    failure.accept({"drops_nan", "a NaN does not reach the results that depend on it"});
   }
 }
 
 void try_one_side_offsets(Failure& failure) {
   for (const auto& [name, tensor] : failure.subject.tensors) {
     if (failure.open("one_side_offsets") && tensor == failure.result.at(failure.lead().name)) {
-      failure.accept("one_side_offsets",
-                     text(failure.lead().name, " is a copy of ", name, ", not the sum of both offsets"));
+      failure.accept({"one_side_offsets",
+                      text(failure.lead().name, " is a copy of ", name, ", not the sum of both offsets")});
     }
   }
 }
@@ -219,13 +223,14 @@ void try_overflow(Failure& failure, const Misses& misses) {
   }
   if (largest > kLarge)
     failure.accept(
-        "overflow_to_nan",
-        "large arguments give NaN or infinity where the result is finite: an intermediate overflows");
+        {"overflow_to_nan",
+         "large arguments give NaN or infinity where the result is finite: an intermediate overflows"});
 }
 
 }  // namespace
 
 void try_patterns(Failure& failure) {
+  if (failure.confirming() && failure.confirming()->edit) return;
   if (failure.subject.layer->tensor(failure.lead().name).integer()) return try_one_side_offsets(failure);
   const Misses misses(failure);
   try_empty_sequences(failure, misses);

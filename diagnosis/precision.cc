@@ -1,27 +1,91 @@
+#include <algorithm>
+#include <cmath>
+
 #include "core/text.h"
-#include "diagnosis/failure.h"
+#include "diagnosis/hypotheses.h"
+#include "oracle/end_to_end.h"
 
 namespace seqparity::diagnosis {
 namespace {
 
-void try_looser_contracts(Failure& failure) {
+/// With `bits` after the leading one, to the nearest or towards zero.
+double shortened(double value, int bits, bool truncate) {
+  int exponent = 0;
+  const double scaled = std::ldexp(std::frexp(value, &exponent), bits + 1);
+  return std::ldexp(truncate ? std::trunc(scaled) : std::nearbyint(scaled), exponent - bits - 1);
+}
+
+/// Whether the errors in a tensor go much the same way as `guess - right`.
+bool follows(const Tensor& got, const Tensor& right, const Tensor& guess) {
+  constexpr Index kFewestElements = 8;
+  double along = 0, errors = 0, guesses = 0;
+  for (Index i = 0; i < got.size(); ++i) {
+    const double error = got.get(i) - right.get(i);
+    const double guessed = guess.get(i) - right.get(i);
+    along += error * guessed;
+    errors += error * error;
+    guesses += guessed * guessed;
+  }
+  // Unrelated errors have a correlation of about one over the root of their count.
+  const double least = std::clamp(3 / std::sqrt(static_cast<double>(got.size())), 0.3, 0.9);
+  return got.size() >= kFewestElements && along > least * std::sqrt(errors * guesses) &&
+         along > 0.4 * guesses && along < 2.5 * guesses;
+}
+
+/// Whether the result shows a narrower type at work: its values have few digits, or its errors are those of
+/// inputs that were rounded.
+bool shows_rounding(const Failure& failure) {
+  const std::string& name = failure.lead().name;
+  const Tensor& lead = failure.result.at(name);
+  for (const DType narrow : {DType::float16, DType::bfloat16, DType::float32}) {
+    if (size_of(narrow) < size_of(failure.subject.dtype) &&
+        lead.converted(narrow).converted(lead.dtype()) == lead)
+      return true;
+  }
+  const bool in_sample = failure.sample() && failure.sample()->result.contains(name);
+  Case subject = converted(in_sample ? failure.sample()->subject : failure.subject, DType::float64);
+  if (!in_sample && !failure.is_small()) return false;
+  subject.wanted = {name};
+  subject.inference = false;
+  std::erase_if(subject.initial, [&](const auto& entry) { return entry.first != name; });
+  const Tensor& got = (in_sample ? failure.sample()->result : failure.result).at(name);
+  const Tensor right = run_in_double(subject).at(name);
+  for (const int bits : {10, 7}) {
+    for (const int way : {0, 1, 2, 3}) {
+      Case rounded = subject;
+      for (auto& [input, tensor] : rounded.tensors) {
+        const Content content = subject.layer->tensor(input).content;
+        const bool is_weight =
+            content == Content::weight || content == Content::input_weight || content == Content::projection;
+        for (Index i = 0; content != Content::offsets && (is_weight || way >= 2) && i < tensor.size(); ++i)
+          tensor.set(i, shortened(tensor.get(i), bits, way % 2 == 1));
+      }
+      if (follows(got, right, run_in_double(rounded).at(name))) return true;
+    }
+  }
+  return false;
+}
+
+void try_looser_contracts(Failure& failure, bool tentative) {
   const auto coarseness = [](const Contract& contract) {
     return std::pair(contract.elem + contract.operand / 4, !contract.fused);
   };
   for (const Contract& looser : standard_contracts()) {
     if (coarseness(looser) <= coarseness(failure.contract)) continue;
     const std::size_t before = failure.found().size();
-    failure.suppose("contract:" + looser.name,
-                    text("meets ", looser.name, " but not ", failure.contract.name), [&](Variant& variant) {
+    failure.suppose({.id = "contract:" + looser.name,
+                     .words = text("meets ", looser.name, " but not ", failure.contract.name),
+                     .tentative = tentative},
+                    [&](Variant& variant) {
                       variant.contract = looser;
                       return true;
                     });
     // tf32 is no finer than float16, but rounds other things.
-    if (failure.found().size() > before && looser.operand == 0) return;
+    if (failure.found().size() > before && (looser.operand == 0 || !failure.is_small())) return;
   }
 }
 
-void try_activation_error(Failure& failure) {
+void try_activation_error(Failure& failure, bool tentative) {
   const auto fits_with = [&](double error) {
     return failure.fits([&](Variant& variant) {
       variant.contract.act = error;
@@ -33,19 +97,31 @@ void try_activation_error(Failure& failure) {
   if (!failure.open("activation_error") ||
       failure.subject.layer->tensor(failure.lead().name).rows == Rows::shared)
     return;
+  // No smaller error could move an output as far as the worst is off.
+  const Miss& worst = failure.lead().worst;
+  const double least =
+      failure.failed_forward() && !failure.is_small() ? failure.contract.act * worst.ratio / 2 : 0;
   for (const double error : {1e-12, 1e-9, 1e-7, 2e-6, 4e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2}) {
-    if (error <= failure.contract.act || !fits_with(error)) continue;
+    if (error <= failure.contract.act || error < least || !fits_with(error)) continue;
     const std::string base = failure.contract.name.substr(0, failure.contract.name.find(':'));
-    return failure.accept("activation_error",
-                          text("sigmoid or tanh is approximate: meets ", base, ":act=", error));
+    return failure.accept({.id = "activation_error",
+                           .words = text("sigmoid or tanh is approximate: meets ", base, ":act=", error),
+                           .tentative = tentative});
   }
 }
 
 }  // namespace
 
+/// Small errors of any origin meet a looser contract, so one goes first only if the result shows its
+/// rounding.
 void try_precision(Failure& failure) {
-  try_looser_contracts(failure);
-  try_activation_error(failure);
+  const std::optional<Explanation>& known = failure.confirming();
+  if (known && known->id != "activation_error" && !known->id.starts_with("contract:")) return;
+  const bool explained = !failure.found().empty();
+  const bool rounds = known || shows_rounding(failure);
+  if (rounds) try_looser_contracts(failure, explained);
+  if (failure.found().empty() || failure.is_small()) try_activation_error(failure, !failure.found().empty());
+  if (!rounds && (failure.found().empty() || failure.is_small())) try_looser_contracts(failure, true);
 }
 
 }  // namespace seqparity::diagnosis

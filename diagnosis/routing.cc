@@ -3,7 +3,7 @@
 
 #include "core/sequence_to_batch.h"
 #include "core/text.h"
-#include "diagnosis/failure.h"
+#include "diagnosis/hypotheses.h"
 #include "oracle/end_to_end.h"
 
 namespace seqparity::diagnosis {
@@ -22,10 +22,12 @@ void keep_only_rows(Variant& variant) {
 }
 
 /// The names of a layer's initial states, each with the output that holds its value at every step.
-std::vector<std::pair<std::string, std::string>> states_of(const Layer& layer) {
-  if (layer.find_tensor("c0") != nullptr) return {{"h0", "hidden"}, {"c0", "cell"}};
-  if (layer.find_tensor("h0") != nullptr) return {{"h0", "hidden"}};
-  return {};
+std::vector<std::pair<std::string, std::string>> states_of(const Failure& failure) {
+  std::vector<std::pair<std::string, std::string>> states;
+  for (const State& state : failure.graph.states) {
+    if (state.initial != failure.subject.layer->stream_state) states.emplace_back(state.initial, state.name);
+  }
+  return states;
 }
 
 void try_sorted_order(Failure& failure, const BatchLayout& layout) {
@@ -43,8 +45,9 @@ void try_sorted_order(Failure& failure, const BatchLayout& layout) {
   };
   for (const TensorSpec& spec : layer.tensors) {
     if (spec.rows == Rows::batch && failure.failed(spec.name)) {
-      failure.suppose("input_order:" + spec.name,
-                      spec.name + " is in the order of the input, not in batch order", [&](Variant& variant) {
+      failure.suppose({"input_order:" + spec.name,
+                       spec.name + " is in the order of the input, not in batch order", spec.name},
+                      [&](Variant& variant) {
                         for (auto& [name, tensor] : variant.result) {
                           if (layer.tensor(name).rows == Rows::batch && failure.failed(name))
                             rearrange_rows(tensor, layout.batch_rows);
@@ -52,15 +55,20 @@ void try_sorted_order(Failure& failure, const BatchLayout& layout) {
                         return true;
                       });
     }
-    if (spec.rows != Rows::sequence) continue;
+    // A result must be among those that failed, and an input must come before them.
+    const bool can_explain =
+        spec.returned() ? failure.failed(spec.name) : failure.failed_forward() == (spec.role == Role::input);
+    if (spec.rows != Rows::sequence || !can_explain) continue;
     for (const std::vector<Index>* order :
          {&ranks, &layout.batch_order, static_cast<const std::vector<Index>*>(&twice)}) {
       for (const bool with_its_like : {false, true}) {
         failure.suppose(
-            (order == &twice ? "sorted_twice:" : "sorted_order:") + spec.name,
-            spec.name + (order == &twice
-                             ? " goes through the sort twice, where the second time should undo the first"
-                             : " is in sorted order, not in the caller's order of sequences"),
+            {(order == &twice ? "sorted_twice:" : "sorted_order:") + spec.name,
+             failure.names.tensor(spec.name) +
+                 (order == &twice
+                      ? " goes through the sort twice, where the second time should undo the first"
+                      : " is in sorted order, not in the caller's order of sequences"),
+             spec.name},
             [&](Variant& variant) {
               for (const TensorSpec& other : layer.tensors) {
                 if (with_its_like && &other != &spec && other.rows == Rows::sequence &&
@@ -77,7 +85,7 @@ void try_sorted_order(Failure& failure, const BatchLayout& layout) {
 void try_leaking_state(Failure& failure, const std::vector<Index>& offsets) {
   const Case& subject = failure.subject;
   const std::string words = "a sequence starts from the state in which the one before it ended";
-  failure.suppose("state_leaks", words, [&](Variant& variant) {
+  failure.suppose({"state_leaks", words}, [&](Variant& variant) {
     // All rows as one sequence.
     keep_only_rows(variant);
     std::erase_if(variant.subject.tensors, [&](const auto& entry) {
@@ -86,15 +94,15 @@ void try_leaking_state(Failure& failure, const std::vector<Index>& offsets) {
     variant.subject.tensors["offsets"] = Tensor::of_indices({0, offsets.back()});
     return true;
   });
-  const auto states = states_of(*subject.layer);
+  const auto states = states_of(failure);
   for (unsigned leaking = 1; leaking < 1U << states.size(); ++leaking) {
-    failure.suppose("state_leaks", words, [&](Variant& variant) {
+    failure.suppose({"state_leaks", words}, [&](Variant& variant) {
       keep_only_rows(variant);
-      const Index width = failure.sizes['D'];
       for (std::size_t k = 0; k < states.size(); ++k) {
         const Tensor* rows = find(failure.result, states[k].second);
         if ((leaking >> k & 1) == 0) continue;
         if (rows == nullptr) return false;
+        const Index width = rows->columns();
         Tensor& initial = variant.subject.tensors
                               .try_emplace(states[k].first, subject.dtype, Shape{failure.sizes['N'], width})
                               .first->second;
@@ -112,7 +120,7 @@ void try_leaking_state(Failure& failure, const std::vector<Index>& offsets) {
 
 void try_reversed_batch(Failure& failure, const std::vector<Index>& offsets) {
   for (const bool flip_states : {true, false}) {
-    failure.suppose("reverse_whole_batch", "reverse flips the rows of the whole batch, but not the lengths",
+    failure.suppose({"reverse_whole_batch", "reverse flips the rows of the whole batch, but not the lengths"},
                     [&](Variant& variant) {
                       keep_only_rows(variant);
                       std::vector<Index> mirrored(offsets.rbegin(), offsets.rend());
@@ -120,7 +128,7 @@ void try_reversed_batch(Failure& failure, const std::vector<Index>& offsets) {
                       variant.subject.tensors["offsets"] = Tensor::of_indices(mirrored);
                       std::vector<Index> backwards(offsets.size() - 1);
                       std::iota(backwards.rbegin(), backwards.rend(), Index{0});
-                      for (const auto& [name, rows] : states_of(*failure.subject.layer)) {
+                      for (const auto& [name, rows] : states_of(failure)) {
                         if (flip_states && variant.input(name) != nullptr)
                           rearrange_rows(*variant.input(name), backwards);
                       }
@@ -132,7 +140,7 @@ void try_reversed_batch(Failure& failure, const std::vector<Index>& offsets) {
 void try_reversed_padding(Failure& failure, const std::vector<Index>& offsets, Index longest) {
   const Case& subject = failure.subject;
   failure.suppose(
-      "reverse_padding", "reverse starts in the padding, not at each sequence's own last row",
+      {"reverse_padding", "reverse starts in the padding, not at each sequence's own last row"},
       [&](Variant& variant) {
         // Each sequence gets the zero rows that the kernel ran through. What it made of them is
         // not returned, so the plain loops supply those rows, and the contract must leave room
@@ -166,7 +174,7 @@ void try_reversed_padding(Failure& failure, const std::vector<Index>& offsets, I
 }
 
 void try_swapped_sides(Failure& failure) {
-  failure.suppose("sides_swapped", "right comes before left", [&](Variant& variant) {
+  failure.suppose({"sides_swapped", "right comes before left"}, [&](Variant& variant) {
     for (Tensors* tensors : {&variant.subject.tensors, &variant.subject.initial, &variant.result}) {
       Tensors swapped;
       for (auto& [name, tensor] : *tensors) {

@@ -4,6 +4,8 @@
 #include <set>
 
 #include "core/text.h"
+#include "formats/conventions.h"
+#include "formats/vocabulary.h"
 #include "fuzz/values.h"
 
 namespace seqparity::fuzz {
@@ -173,7 +175,7 @@ bool is_ordinary(const Case& subject) {
   return subject.data == "ordinary" && (anchored || !carries_gradients) && !subject.accumulate;
 }
 
-std::string summary_of(const Case& subject) {
+std::string summary_of(const Case& subject, Convention convention) {
   constexpr Index kMostLengths = 8;
   const Layer& layer = *subject.layer;
   const Sizes sizes = validate(subject);
@@ -182,10 +184,11 @@ std::string summary_of(const Case& subject) {
     parts.push_back(text(std::string(1, symbol), "=", sizes[symbol]));
   if (sizes.known('P')) parts.push_back(text("P=", sizes['P']));
   if (!has_offsets(layer)) parts.push_back(text("B=", sizes['B']));
+  const Vocabulary names(layer, convention);
   std::vector<std::string> present;
   for (const TensorSpec& spec : layer.tensors) {
     if (subject.find(spec.name) == nullptr) continue;
-    if (spec.optional) present.push_back(spec.name);
+    if (spec.optional) present.push_back(names.tensor(spec.name));
     if (!spec.integer()) continue;
     const Lengths lengths = lengths_of(subject, spec);
     std::vector<std::string> shown;
@@ -194,8 +197,10 @@ std::string summary_of(const Case& subject) {
     parts.push_back(
         text(spec.name.substr(0, spec.name.rfind("offsets")), "lengths=[", join(shown, " "), "]"));
   }
+  const Attributes usual = default_attributes(layer, convention);
   for (const AttributeSpec& spec : layer.all_attributes()) {
-    if (!spec.is_default_in(subject.attributes))
+    if (spec.extra ? !spec.is_default_in(subject.attributes)
+                   : spec.value_in(subject.attributes) != spec.value_in(usual))
       parts.push_back(spec.name + "=" + spec.value_in(subject.attributes));
   }
   if (subject.inference) parts.emplace_back("inference");

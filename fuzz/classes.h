@@ -39,6 +39,6 @@ const std::vector<Index>& landmark_widths();
 Lengths lengths_of(const Case& subject, const TensorSpec& input);
 
 /// "D=3, lengths=[2 0 5], reverse=true, with bias h0"
-std::string summary_of(const Case& subject);
+std::string summary_of(const Case& subject, Convention convention = Convention::paddle);
 
 }  // namespace seqparity::fuzz

@@ -7,7 +7,7 @@ seqparity_library(harness
     guard/float_environment.cc guard/guarded_buffer.cc guard/guarded_run.cc
     properties/call_experiments.cc properties/checked_case.cc properties/large_experiment.cc
     properties/oracle_experiments.cc properties/sequence_experiments.cc properties/verdicts.cc
-    triage/causes.cc triage/triage.cc
+    triage/triage.cc
     worker/case_runner.cc worker/channel.cc worker/child_process.cc worker/interrupts.cc worker/supervisor.cc
     worker/task.cc worker/worker.cc
   USES seqparity::diagnosis seqparity::formats seqparity::golden seqparity::reports

@@ -22,7 +22,7 @@ enum class Op : std::uint8_t {
   parameter,  ///< The values of `tensor` from `first` on, in every row. Zeros if it is absent.
   previous,   ///< A state before this step.
   carried,    ///< The gradient of a state that later steps have handed back.
-  returned,   ///< This step's rows of the output `tensor`, as the kernel returned them.
+  returned,   ///< This step's rows of the output `tensor`, as the kernel returned them. Only for the bound.
 
   block,    ///< The columns of a from `first` on.
   concat,   ///< The operands side by side.
@@ -56,8 +56,9 @@ struct WeightView {
   Index first = 0;
   Index row_stride = 0;
   Index column_stride = 1;
-  /// If not 0, the view keeps part of each square block, and has zeros for the rest. Columns go in tiles of
-  /// this size, and it keeps the rows before their tile if `earlier`, and else the others.
+  /// Only for the bound: if not 0, the view keeps part of each square block, and has zeros for the rest.
+  /// Columns go in tiles of this size, and it keeps the rows before their tile if `earlier`, and else the
+  /// others.
   Index tile = 0;
   bool earlier = false;
 

@@ -35,15 +35,8 @@ class Evaluation {
   /// With other equations for the same tensors.
   void run(const Graph& graph, bool backward) {
     reference::Interpreter<T> interpreter(graph, call_, sizes_, backward);
-    interpreter.returned = &returned_;
     interpreter.forward(call_);
     if (backward) interpreter.backward(call_);
-  }
-
-  /// Gives Op::returned an output as a kernel returned it.
-  void show(const std::string& name, const Tensor& tensor) {
-    const std::vector<double> values = tensor.values();
-    returned_[name].assign(values.begin(), values.end());
   }
 
   std::vector<T>& values(const std::string& name) { return reals_.at(name); }
@@ -75,7 +68,7 @@ class Evaluation {
   const Case& subject_;
   Sizes sizes_;
   Graph graph_;
-  std::map<std::string, std::vector<T>> reals_, returned_;
+  std::map<std::string, std::vector<T>> reals_;
   Tensors integers_;
   Call call_;
 };

@@ -25,9 +25,6 @@ class Interpreter {
         keeps_(training),
         values_(graph.size()) {}
 
-  /// What Op::returned reads, by name.
-  const std::map<std::string, std::vector<T>>* returned = nullptr;
-
   void forward(const Call& call) {
     std::vector<NodeId> roots;
     for (const State& state : graph_.states) roots.push_back(state.updated);
@@ -238,7 +235,7 @@ class Interpreter {
 
   void load(const Call& call, const Node& node, T* out) {
     if (node.state >= 0) return void(std::copy_n(states_[node.state].begin(), live() * node.width, out));
-    const T* from = node.op == Op::returned ? returned->at(node.tensor).data() : data(call, node.tensor);
+    const T* from = data(call, node.tensor);
     if (node.op != Op::joined && from == nullptr)
       return void(std::fill_n(out, live() * node.width, T(node.number)));
     for (Index i = 0; i < live(); ++i) {
@@ -262,7 +259,7 @@ class Interpreter {
 
   void multiply(const Node& node, const T* rows, const T* weight, T* out) const {
     const WeightView& view = node.weight;
-    const bool plain = view.tile == 0 && view.column_stride == 1;
+    const bool plain = view.column_stride == 1;
     std::fill_n(out, live() * node.width, T(0));
     for (Index i = 0; i < live(); ++i, out += node.width) {
       const T* x = rows + i * (node.transposed ? view.columns : view.rows);
@@ -275,9 +272,7 @@ class Interpreter {
         } else if (const T factor = x[k]; plain) {
           for (Index j = 0; j < view.columns; ++j) out[j] += factor * line[j];
         } else {
-          for (Index j = 0; j < view.columns; ++j) {
-            if (view.keeps(k, j)) out[j] += factor * line[j * view.column_stride];
-          }
+          for (Index j = 0; j < view.columns; ++j) out[j] += factor * line[j * view.column_stride];
         }
       }
     }

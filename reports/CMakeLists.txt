@@ -1,7 +1,7 @@
 seqparity_library(reports
   SOURCES
     charts.cc escape.cc essential_classes.cc evidence.cc features.cc html.cc json.cc junit.cc machine.cc markdown.cc
-    merge.cc outcome_bytes.cc report.cc status.cc summary.cc terminal.cc waivers.cc
+    merge.cc report.cc status.cc summary.cc terminal.cc waivers.cc
   USES seqparity::core
   PRIVATE_USES nlohmann_json::nlohmann_json)
 

@@ -4,8 +4,8 @@
 
 #include "reports/status.h"
 
-// The one list of each struct's fields, for JSON and for the worker's pipe, in both directions: each_field()
-// calls visit(name, field). The names are those of report.schema.json.
+// The one list of each struct's fields, for JSON and for the workers' messages, in both directions:
+// each_field() calls visit(name, field). The names are those of report.schema.json.
 
 namespace seqparity {
 
@@ -46,6 +46,7 @@ void each_field(Like<Finding> auto& finding, const auto& visit) {
   visit("miss", finding.miss);
   visit("explanation", finding.explanation);
   visit("diagnosis", finding.diagnosis);
+  visit("site", finding.site);
   visit("case_summary", finding.case_summary);
   visit("case_file", finding.case_file);
   visit("replay", finding.replay);
@@ -74,6 +75,21 @@ void each_field(Like<Judgement> auto& judgement, const auto& visit) {
   visit("backward", judgement.backward);
 }
 
+void each_field(Like<EditKey> auto& edit, const auto& visit) {
+  visit("kind", edit.kind);
+  visit("site", edit.site);
+  visit("key", edit.key);
+  visit("constant", edit.constant);
+}
+
+void each_field(Like<Explanation> auto& explanation, const auto& visit) {
+  visit("id", explanation.id);
+  visit("words", explanation.words);
+  visit("site", explanation.site);
+  visit("edit", explanation.edit);
+  visit("tentative", explanation.tentative);
+}
+
 void each_field(Like<Outcome> auto& outcome, const auto& visit) {
   visit("skipped", outcome.skipped);
   visit("ordinary", outcome.ordinary);
@@ -83,6 +99,7 @@ void each_field(Like<Outcome> auto& outcome, const auto& visit) {
   visit("judgement", outcome.judgement);
   visit("properties", outcome.properties);
   visit("findings", outcome.findings);
+  visit("explanations", outcome.explanations);
 }
 
 void each_field(Like<Machine> auto& machine, const auto& visit) {

@@ -7,6 +7,7 @@
 
 #include "core/naming.h"
 #include "reports/fields.h"
+#include "reports/messages.h"
 #include "reports/writers.h"
 
 namespace seqparity {
@@ -120,6 +121,8 @@ void check(const Row& row, const std::string& path) {
   }
 }
 
+void read_symptoms(const Json& json, const std::string& path, Row& row);
+
 /// `least` is the lowest integer allowed.
 template <class T>
 T read(const Json& json, const std::string& path, Index least = 0) {
@@ -163,9 +166,45 @@ T read(const Json& json, const std::string& path, Index least = 0) {
                             std::is_same_v<T, Position> ? -1 : 0);
       }
     });
+    if constexpr (std::is_same_v<T, Row>) read_symptoms(json, path, value);
     check(value, path);
   }
   return value;
+}
+
+/// A row holds all its groups in one list.
+void read_symptoms(const Json& json, const std::string& path, Row& row) {
+  for (const Json& group : json["findings"]) {
+    const Json* symptoms = member(group, path, "symptoms", false);
+    if (symptoms == nullptr) continue;
+    for (FindingGroup& symptom : read<std::vector<FindingGroup>>(*symptoms, path + ".findings[].symptoms"))
+      row.findings.push_back(std::move(symptom));
+  }
+}
+
+Json findings_by_fault(const Row& row) {
+  Json list = Json::array();
+  for (const Fault& fault : faults_of(row)) {
+    Json& entry = list.emplace_back(json_of(*fault.finding));
+    entry["symptoms"] = Json::array();
+    for (const FindingGroup* symptom : fault.symptoms) entry["symptoms"].push_back(json_of(*symptom));
+  }
+  return list;
+}
+
+std::string to_cbor(const Json& json) {
+  std::string bytes;
+  Json::to_cbor(json, bytes);
+  return bytes;
+}
+
+template <class Read>
+auto from_cbor(std::string_view bytes, const Read& read_json) {
+  try {
+    return read_json(Json::from_cbor(bytes));
+  } catch (const Json::exception&) {
+    throw Error("a message between the gate and its worker is cut short or damaged");
+  }
 }
 
 Json parse(std::string_view source) {
@@ -225,6 +264,25 @@ Index parsing_memory(std::string_view json) {
   return 4 * std::ssize(json) + kBytesPerValue * values;
 }
 
+std::string encode_outcome(const Outcome& outcome) { return to_cbor(json_of(outcome)); }
+
+Outcome decode_outcome(std::string_view bytes) {
+  return from_cbor(bytes, [](const Json& json) { return read<Outcome>(json, ""); });
+}
+
+std::string encode_task(const Task& task, std::string subject) {
+  Json json = Json::array({task.kind, task.measure, json_of(task.confirm)});
+  json.emplace_back(std::move(subject));
+  return to_cbor(json);
+}
+
+std::pair<Task, std::string> decode_task(std::string_view bytes) {
+  return from_cbor(bytes, [](Json json) {
+    return std::pair(Task{json.at(0), json.at(1), read<std::optional<Explanation>>(json.at(2), "")},
+                     std::move(json.at(3).get_ref<std::string&>()));
+  });
+}
+
 std::string to_json(const Report& report) {
   Json json;
   json["format"] = kReportFormat;
@@ -237,6 +295,7 @@ std::string to_json(const Report& report) {
     add_decision(json["backends"][i], decide(report, backend));
     for (std::size_t j = 0; j < backend.rows.size(); ++j) {
       add_decision(json["backends"][i]["rows"][j], decide(report, backend.rows[j]));
+      json["backends"][i]["rows"][j]["findings"] = findings_by_fault(backend.rows[j]);
     }
   }
   json["stale_waivers"] = json_of(stale_waivers(report));

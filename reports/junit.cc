@@ -40,8 +40,8 @@ Test row_test(const Report& report, const BackendReport& backend, const Row& row
   if (test.mark == "skipped") test.message = label;
   test.details = {"forward: " + describe(row.forward.verdicts),
                   "backward: " + describe(row.backward.verdicts), "resolution: " + resolution_of(row)};
-  for (const FindingGroup& group : row.findings) {
-    const ListedFinding finding = listed(report, backend, row, group);
+  for (const Fault& fault : faults_of(row)) {
+    const ListedFinding finding = listed(report, backend, row, fault);
     test.details.insert(test.details.end(), {"", text(name_of(finding.standing), ": ", finding.title)});
     add_lines(test.details, finding.lines);
   }

@@ -80,6 +80,7 @@ std::vector<Finding> unsaid_findings(const Waivers& waivers, const RowKey& key, 
       const Finding& known = *waived.front();
       finding.explanation = known.explanation;
       finding.diagnosis = known.diagnosis;
+      finding.site = known.site;
       finding.case_summary = known.case_summary;
       finding.case_file = known.case_file;
       finding.replay = known.replay;
@@ -199,6 +200,31 @@ Row& Row::operator+=(const Row& other) {
   return *this;
 }
 
+std::vector<Fault> faults_of(const Row& row) {
+  // A report of the first release keeps its findings apart.
+  const auto same_fault = [](const FindingGroup& a, const FindingGroup& b) {
+    const Finding &x = a.example, &y = b.example;
+    const bool same_cause =
+        x.explanation == y.explanation &&
+        (!x.explanation.empty() ||
+         (x.site == y.site && x.property.ends_with("ward_bound") && y.property.ends_with("ward_bound")));
+    return x.site && y.site && same_cause && x.severity == y.severity && a.waiver == b.waiver;
+  };
+  std::vector<Fault> faults;
+  for (const FindingGroup& group : row.findings) {
+    const auto known = std::find_if(faults.begin(), faults.end(),
+                                    [&](const Fault& fault) { return same_fault(*fault.finding, group); });
+    if (known == faults.end()) {
+      faults.push_back({&group});
+      continue;
+    }
+    known->symptoms.push_back(&group);
+    if (known->finding->example.replay.empty() && !group.example.replay.empty())
+      std::swap(known->finding, known->symptoms.back());
+  }
+  return faults;
+}
+
 Row& BackendReport::row(std::string_view layer, std::string_view dtype, std::string_view contract) {
   if (contract.empty()) contract = dtype;
   for (Row& known : rows) {
@@ -234,9 +260,10 @@ BackendReport& add_backend(Report& report, const Backend& backend, bool named) {
 
 void record(Report& report, const RowKey& key, const Outcome& outcome) {
   Row& row = row_of(report, key);
-  const auto add = [&](const Finding& finding) {
+  const auto add = [&](Finding finding) {
+    finding.site = finding.site.value_or("");
     const Waiver* waiver = find_waiver(report.waivers, key.backend, *key.layer, key.dtype, finding);
-    row.add({finding, 1, waiver != nullptr ? std::optional(*waiver) : std::nullopt});
+    row.add({std::move(finding), 1, waiver != nullptr ? std::optional(*waiver) : std::nullopt});
   };
   for (const Finding& finding : outcome.findings) add(finding);
   for (const Finding& finding : unsaid_findings(report.waivers, key, outcome)) add(finding);

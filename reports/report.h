@@ -135,6 +135,13 @@ struct Row {
   Row& operator+=(const Row& other);
 };
 
+/// The groups of a row that have one cause, severity and waiver.
+struct Fault {
+  const FindingGroup* finding = nullptr;  ///< The first that can be replayed, or else the first.
+  std::vector<const FindingGroup*> symptoms;
+};
+std::vector<Fault> faults_of(const Row& row);
+
 struct BackendReport {
   std::string name;
   bool named = true;        ///< The user asked for it, so it is undecided if it cannot run.

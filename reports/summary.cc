@@ -256,8 +256,8 @@ std::string_view name_of(Standing standing) {
   return kNames.at(static_cast<std::size_t>(standing));
 }
 
-ListedFinding listed(const Report& report, const BackendReport& backend, const Row& row,
-                     const FindingGroup& group) {
+ListedFinding listed(const Report& report, const BackendReport& backend, const Row& row, const Fault& fault) {
+  const FindingGroup& group = *fault.finding;
   const Finding& finding = group.example;
   Lines lines;
   add_line(lines, "message", finding.message);
@@ -268,6 +268,12 @@ ListedFinding listed(const Report& report, const BackendReport& backend, const R
   }
   add_line(lines, "diagnosis",
            finding.diagnosis + (finding.explanation.empty() ? "" : " [" + finding.explanation + "]"));
+  add_line(lines, "site", finding.site.value_or(""));
+  std::vector<std::string> symptoms;
+  symptoms.reserve(fault.symptoms.size());
+  for (const FindingGroup* symptom : fault.symptoms)
+    symptoms.push_back(text(symptom->example.property, " in ", counted(symptom->count, "case")));
+  add_line(lines, "also breaks", join(symptoms));
   add_line(lines, "case", finding.case_summary);
   if (group.waiver) add_line(lines, "waived", group.waiver->reason);
   finding.replay.empty() ? add_line(lines, "file", finding.case_file)
@@ -281,10 +287,11 @@ std::vector<ListedFinding> listed_findings(const Report& report) {
   std::multimap<std::tuple<Standing, bool, bool>, ListedFinding> ranked;
   for (const BackendReport& backend : report.backends) {
     for (const Row& row : backend.rows) {
-      for (const FindingGroup& group : row.findings) {
+      for (const Fault& fault : faults_of(row)) {
+        const FindingGroup& group = *fault.finding;
         ranked.emplace(std::tuple(standing_of(report, group), group.example.replay.empty(),
                                   group.example.explanation.empty()),
-                       listed(report, backend, row, group));
+                       listed(report, backend, row, fault));
       }
     }
   }

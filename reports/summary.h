@@ -50,8 +50,7 @@ struct ListedFinding {
   const FindingGroup* group = nullptr;
 };
 std::string_view name_of(Standing standing);
-ListedFinding listed(const Report& report, const BackendReport& backend, const Row& row,
-                     const FindingGroup& group);
+ListedFinding listed(const Report& report, const BackendReport& backend, const Row& row, const Fault& fault);
 /// Failures, then warnings, then what was waived. In each, first those that can be replayed, then those with
 /// a known cause.
 std::vector<ListedFinding> listed_findings(const Report& report);

@@ -3,7 +3,7 @@ if(SEQPARITY_FUZZ_READERS AND NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
   message(FATAL_ERROR "SEQPARITY_FUZZ_READERS needs Clang, but the compiler is ${CMAKE_CXX_COMPILER_ID}")
 endif()
 
-foreach(reader case golden npy outcome report result waivers)
+foreach(reader case golden npy report result waivers)
   if(SEQPARITY_FUZZ_READERS)
     add_executable(fuzz_${reader} ${reader}.cc)
     target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)

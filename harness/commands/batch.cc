@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "core/text.h"
-#include "formats/rewording.h"
 #include "fuzz/classes.h"
 #include "oracle/judge.h"
 #include "reports/essential_classes.h"
@@ -97,8 +96,8 @@ bool Batch::record(Examined& examined) {
   auto& [subject, outcome] = examined;
   triage_.explain_and_shrink(subject, outcome);
   for (Finding& finding : outcome.findings) {
-    if (finding.case_summary.empty()) finding.case_summary = fuzz::summary_of(subject);
-    reword(finding, *subject.layer, candidate_.backend.data_format.convention);
+    if (finding.case_summary.empty())
+      finding.case_summary = fuzz::summary_of(subject, candidate_.backend.data_format.convention);
   }
   seqparity::record(report_, row_key(candidate_.backend, subject), outcome);
   return !(settings_.stop_at_first_failure && outcome.failed());

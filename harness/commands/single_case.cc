@@ -1,7 +1,6 @@
 #include "harness/commands/single_case.h"
 
 #include "core/text.h"
-#include "formats/rewording.h"
 #include "fuzz/classes.h"
 #include "harness/commands/batch.h"
 #include "harness/properties/verdicts.h"
@@ -21,10 +20,8 @@ Case as_run(const Candidate& candidate, Case subject, const Settings& settings) 
 void record_case(Report& report, const RowKey& key, const Case& subject, const DataFormat& data_format,
                  Outcome outcome) {
   outcome.classes = fuzz::classes_of(subject);
-  for (Finding& finding : outcome.findings) {
-    finding.case_summary = fuzz::summary_of(subject);
-    reword(finding, *subject.layer, data_format.convention);
-  }
+  for (Finding& finding : outcome.findings)
+    finding.case_summary = fuzz::summary_of(subject, data_format.convention);
   record(report, key, outcome);
 }
 
@@ -76,10 +73,11 @@ void judge_result(const Case& subject, Result result, bool forward_only, const s
   }
 
   Outcome outcome{.judgement = judge(asked, result, contract)};
-  outcome.findings = bound_findings(outcome.judgement);
+  const Vocabulary words(*subject.layer, subject.data_format.convention);
+  outcome.findings = bound_findings(outcome.judgement, words);
   if (outcome.failed()) {
-    apply_cause(outcome, explain_alone(asked, result, contract));
-  } else if (std::optional<Finding> finding = range_finding(asked, result, contract)) {
+    apply_cause(outcome, explain_alone({asked, result, contract, outcome.judgement, words}), words);
+  } else if (std::optional<Finding> finding = range_finding(asked, result, contract, words)) {
     outcome.findings.push_back(std::move(*finding));
   }
   if (outcome.judgement.forward)
@@ -151,7 +149,9 @@ void check_goldens(const Candidate& candidate, const std::vector<golden::File>& 
       outcome.judgement = judge_golden(backend, file.contents, asked, answer.result);
       const TensorJudgement* failure = outcome.judgement.first_failure();
       outcome.properties["golden"] = failure == nullptr;
-      if (failure != nullptr) outcome.findings.push_back(finding_for(*failure, "golden"));
+      if (failure != nullptr)
+        outcome.findings.push_back(
+            finding_for(*failure, "golden", Vocabulary(*asked.layer, backend.data_format.convention)));
     }
     for (Finding& finding : outcome.findings) {
       finding.case_file = file.path.string();

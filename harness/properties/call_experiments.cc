@@ -69,6 +69,18 @@ Case drawn_for(CheckedCase& checked, fuzz::CaseRequest request) {
   return without_withheld(checked.backend, std::move(other));
 }
 
+/// With its sequences twice over, or else only the first, so that nothing kept from the last call fits it.
+bool is_wrong_in_another_shape(CheckedCase& checked, const Case& subject) {
+  const std::vector<fuzz::Piece> pieces = fuzz::pieces_of(subject);
+  std::vector<fuzz::Piece> twice;
+  for (const fuzz::Piece& piece : pieces) twice.insert(twice.end(), 2, piece);
+  Case other = fuzz::cut(subject, twice);
+  if (checked.backend.reason_to_skip(other))
+    other = fuzz::cut(subject, {pieces.begin(), pieces.begin() + (pieces.empty() ? 0 : 1)});
+  return !checked.backend.reason_to_skip(other) &&
+         checked.judging.judge(other, checked.run(other)).worst() == Verdict::fail;
+}
+
 /// Runs in the first run's memory, with another case's values.
 Result run_in_place(CheckedCase& checked, const Case& other, bool only_backward) {
   checked.first_run.change_values(other);
@@ -122,8 +134,9 @@ void repeated_calls(CheckedCase& checked) {
   const auto between = [&](const Case& other, const std::string& what) {
     if (other == subject || checked.backend.reason_to_skip(other)) return true;
     const Result result = checked.run(other);
-    // Unless it repeats the earlier result, it may be wrong for a reason of its own.
-    const bool repeats = result == checked.result;
+    // It may be wrong for a reason of its own, unless it repeats the earlier result and is right in another
+    // shape.
+    const bool repeats = result == checked.result && !is_wrong_in_another_shape(checked, other);
     return checked.require_bound("repeated_calls", other, result, "in a later call " + what,
                                  repeats ? survives : Cause()) &&
            again("after a call " + what);
@@ -209,7 +222,8 @@ void gradient_subsets(CheckedCase& checked) {
                     [&](const auto& entry) { return !contains(related.wanted, entry.first); });
       if (related.wanted.empty() || checked.outcome.failed()) continue;
       compare_call(checked, "gradient_subsets", Claim::gradient_subset, related, checked.run(related),
-                   text(alone ? "when only " : "when all but ", name, " is asked for"), cause);
+                   text(alone ? "when only " : "when all but ", checked.names.tensor(name), " is asked for"),
+                   cause);
     }
   }
 }

@@ -25,6 +25,7 @@ CheckedCase::CheckedCase(const Backend& of, const Case& on, const KernelWatch& w
       watch(watching),
       judging{contract_for(on, of.support_for(*on.layer, on.dtype)->contract), of.recomputes_forward,
               of.as_given},
+      names(*on.layer, of.data_format.convention),
       random(fuzz::derived_seed(on.seed, "experiment")),
       first_run(of, on, watching) {}
 
@@ -36,11 +37,11 @@ void CheckedCase::start() {
 
   if (outcome.judgement.forward) held("forward_bound");
   if (outcome.judgement.backward) held("backward_bound");
-  for (Finding& finding : bound_findings(outcome.judgement)) broken(std::move(finding));
+  for (Finding& finding : bound_findings(outcome.judgement, names)) broken(std::move(finding));
   if (outcome.failed()) return;
 
   held("range");
-  if (std::optional<Finding> finding = range_finding(subject, result, judging.contract))
+  if (std::optional<Finding> finding = range_finding(subject, result, judging.contract, names))
     broken(std::move(*finding));
   if (random_data && judging.contract.operand == 0) held("likely_bound");
   for (const TensorJudgement& tensor : outcome.judgement.tensors) {
@@ -49,9 +50,9 @@ void CheckedCase::start() {
 }
 
 void CheckedCase::rerun_sparsely(const TensorJudgement& suspect) {
-  broken(finding_for(suspect, "likely_bound"));
+  broken(finding_for(suspect, "likely_bound", names));
   const Case sparse = fuzz::sparse_variant(subject);
-  for (Finding& finding : bound_findings(judging.judge(sparse, run(sparse)))) {
+  for (Finding& finding : bound_findings(judging.judge(sparse, run(sparse)), names)) {
     finding.message = "suspect on dense data, and rerun on sparse data: " + finding.message;
     broken(std::move(finding));
   }
@@ -86,7 +87,7 @@ bool CheckedCase::require_bound(const std::string& property, const Case& related
   const Judgement judgement = judging.judge(related, again);
   const TensorJudgement* failure = judgement.first_failure();
   if (failure == nullptr) return true;
-  Finding finding = finding_for(*failure, property);
+  Finding finding = finding_for(*failure, property, names);
   finding.message = when + ": " + finding.message;
   finding.explanation = cause.explanation;
   finding.diagnosis = cause.diagnosis;
@@ -111,7 +112,7 @@ void CheckedCase::compare_bits(Claim claim, const Result& first, const Result& s
       broken({.property = property,
               .direction = spec.role == Role::output ? Direction::forward : Direction::backward,
               .tensor = name,
-              .message = text(name, " has other bits ", when),
+              .message = text(names.tensor(name), " has other bits ", when),
               .explanation = cause.explanation,
               .diagnosis = cause.diagnosis});
     }

@@ -22,6 +22,7 @@ class CheckedCase {
   const Case& subject;
   const KernelWatch& watch;
   const Judging judging;
+  const Vocabulary names;
   fuzz::Random random;
   GuardedRun first_run;
   Result result;  ///< Of the first run.

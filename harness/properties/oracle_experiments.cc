@@ -83,7 +83,7 @@ void check_gradient(CheckedCase& checked, const TensorSpec& spec, const Ball& ce
   checked.broken({.property = "finite_differences",
                   .direction = Direction::backward,
                   .tensor = spec.name,
-                  .message = text(spec.name, " gives the slope ", slope.mid,
+                  .message = text(checked.names.tensor(spec.name), " gives the slope ", slope.mid,
                                   " along a random direction, but the kernel's own forward pass has ",
                                   quotient, " +- ", allowed)});
 }
@@ -111,7 +111,7 @@ void against_truth(CheckedCase& checked) {
   }
   const Judgement judgement = compare(subject, checked.result, bounds, checked.judging.contract);
   if (const TensorJudgement* failure = judgement.first_failure())
-    return checked.broken(finding_for(*failure, "truth"));
+    return checked.broken(finding_for(*failure, "truth", checked.names));
   if (judgement.worst() == Verdict::pass) checked.held("truth");
 }
 
@@ -156,7 +156,7 @@ void drift(CheckedCase& checked) {
     checked.broken({.severity = Severity::warning,
                     .property = "drift",
                     .tensor = name,
-                    .message = text(name, " ends up ", ratio,
+                    .message = text(checked.names.tensor(name), " ends up ", ratio,
                                     " times as far from the exact result as the plain loops do"),
                     .explanation = "drift",
                     .diagnosis = "each step is inside its bound, but the errors lean one way and add up"});

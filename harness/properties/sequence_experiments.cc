@@ -52,7 +52,8 @@ void nan_in(CheckedCase& checked, const TensorSpec& spec) {
   Tensor& tensor = changed.tensors.at(spec.name);
   tensor.set(at, std::numeric_limits<double>::quiet_NaN());
   const Result result = checked.run(changed);
-  const std::string when = text("with a NaN in ", spec.name, " at row ", at / tensor.columns());
+  const std::string when =
+      text("with a NaN in ", checked.names.tensor(spec.name), " at row ", at / tensor.columns());
 
   Pieces others = fuzz::pieces_of(subject);
   if (!alone) {

@@ -67,7 +67,7 @@ Judgement Judging::judge(const Case& asked, const Result& result, bool random_da
   return judgement;
 }
 
-Finding finding_for(const TensorJudgement& tensor, std::string property) {
+Finding finding_for(const TensorJudgement& tensor, std::string property, const Vocabulary& names) {
   const bool failed = tensor.verdict == Verdict::fail;
   const Miss miss = tensor.first.value_or(tensor.worst);
   const std::string extent =
@@ -76,24 +76,25 @@ Finding finding_for(const TensorJudgement& tensor, std::string property) {
           .property = std::move(property),
           .direction = tensor.direction,
           .tensor = tensor.name,
-          .message = text(tensor.name, " at ", miss.describe(), extent),
+          .message = names.miss(tensor.name, miss) + extent,
           .miss = miss,
           .heat_map = tensor.heat_map};
 }
 
-std::vector<Finding> bound_findings(const Judgement& judgement) {
+std::vector<Finding> bound_findings(const Judgement& judgement, const Vocabulary& names) {
   std::vector<Finding> findings;
   for (const Direction direction : {Direction::forward, Direction::backward}) {
     Judgement part = judgement;
     std::erase_if(part.tensors, [&](const TensorJudgement& tensor) { return tensor.direction != direction; });
     if (const TensorJudgement* failure = part.first_failure()) {
-      findings.push_back(finding_for(*failure, text(name_of(direction), "_bound")));
+      findings.push_back(finding_for(*failure, text(name_of(direction), "_bound"), names));
     }
   }
   return findings;
 }
 
-std::optional<Finding> range_finding(const Case& subject, const Result& result, const Contract& contract) {
+std::optional<Finding> range_finding(const Case& subject, const Result& result, const Contract& contract,
+                                     const Vocabulary& names) {
   const Graph graph = forward_graph(*subject.layer, subject.attributes, validate(subject));
   for (const auto& [name, tensor] : result) {
     const Output* output = graph.find_output(name);
@@ -109,8 +110,9 @@ std::optional<Finding> range_finding(const Case& subject, const Result& result, 
                        .property = "range",
                        .direction = Direction::forward,
                        .tensor = name,
-                       .message = text(name, " at row ", at / width, ", column ", block * width + at % width,
-                                       " is ", excess, " outside [", range->low, ", ", range->high, "]"),
+                       .message = text(names.tensor(name), " at row ", at / width, ", column ",
+                                       block * width + at % width, " is ", excess, " outside [", range->low,
+                                       ", ", range->high, "]"),
                        .explanation = "out_of_range",
                        .diagnosis = "an activation leaves its range"};
       }

@@ -2,6 +2,7 @@
 
 #include "cases/backend.h"
 #include "cases/finding.h"
+#include "formats/vocabulary.h"
 #include "oracle/contract.h"
 
 namespace seqparity {
@@ -17,13 +18,14 @@ struct Judging {
 };
 
 /// The finding for a failed or suspect tensor.
-Finding finding_for(const TensorJudgement& tensor, std::string property);
+Finding finding_for(const TensorJudgement& tensor, std::string property, const Vocabulary& names);
 
 /// One finding for each direction that is outside the bound.
-std::vector<Finding> bound_findings(const Judgement& judgement);
+std::vector<Finding> bound_findings(const Judgement& judgement, const Vocabulary& names);
 
 /// A warning if an output lies outside the range that its activations imply.
-std::optional<Finding> range_finding(const Case& subject, const Result& result, const Contract& contract);
+std::optional<Finding> range_finding(const Case& subject, const Result& result, const Contract& contract,
+                                     const Vocabulary& names);
 
 /// Equal bits, but for NaN payloads.
 bool same_bits(const Tensor& a, const Tensor& b);

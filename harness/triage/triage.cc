@@ -9,7 +9,6 @@
 #include "fuzz/shrink.h"
 #include "harness/commands/rows.h"
 #include "harness/properties/verdicts.h"
-#include "harness/triage/causes.h"
 
 namespace seqparity {
 namespace {
@@ -36,7 +35,7 @@ std::string file_word(std::string word) {
 
 /// The same property, broken in the same tensor and in the same way, as far as the experiment itself can
 /// tell.
-std::optional<Finding> same_finding(const Outcome& outcome, const Finding& finding) {
+std::optional<Finding> same_finding(const Outcome& outcome, const Finding& finding, const Vocabulary& names) {
   for (const Finding& other : outcome.findings) {
     if (other.property == finding.property && other.explanation == finding.explanation &&
         other.tensor == finding.tensor)
@@ -46,15 +45,15 @@ std::optional<Finding> same_finding(const Outcome& outcome, const Finding& findi
   for (const TensorJudgement& tensor : outcome.judgement.tensors) {
     if (tensor.name == finding.tensor && tensor.verdict == Verdict::fail &&
         finding.property == text(name_of(tensor.direction), "_bound"))
-      return finding_for(tensor, finding.property);
+      return finding_for(tensor, finding.property, names);
   }
   return std::nullopt;
 }
 
-std::string without_cause(const Finding& finding) {
+std::string without_cause(const Finding& finding, const Vocabulary& names) {
   if (!finding.miss) return "no known explanation fits";
-  return text("no known explanation fits; the first to go wrong is ", finding.tensor, " at ",
-              finding.miss->position.describe());
+  return text("no known explanation fits; the first to go wrong is ", names.tensor(finding.tensor), " at ",
+              names.position(finding.tensor, finding.miss->position));
 }
 
 }  // namespace
@@ -70,16 +69,27 @@ Finding* leading_finding(Outcome& outcome) {
              : &*std::max_element(outcome.findings.begin(), outcome.findings.end(), milder);
 }
 
-void apply_cause(Outcome& outcome, const std::optional<Explanation>& cause) {
+void apply_cause(Outcome& outcome, const std::optional<Explanation>& cause, const Vocabulary& names) {
   for (Finding& finding : outcome.findings) {
     if (!finding.diagnosis.empty() || finding.severity != Severity::failure) continue;
     finding.explanation = cause ? cause->id : "";
-    finding.diagnosis = cause ? cause->words : without_cause(finding);
+    finding.diagnosis = cause && !cause->words.empty() ? cause->words : without_cause(finding, names);
+    finding.site = cause ? cause->site : "";
   }
 }
 
 Triage::Triage(const Candidate& candidate, const Settings& settings, const Waivers& waivers)
     : candidate_(candidate), settings_(settings), waivers_(waivers), runner_(candidate.runner()) {}
+
+Vocabulary Triage::names_for(const Case& subject) const {
+  return Vocabulary(*subject.layer, candidate_.backend.data_format.convention);
+}
+
+KernelAtHand Triage::kernel() {
+  return {candidate_.backend, [this](const Case& subject, const Task& task) {
+            return runner_->ask(subject, task, settings_.timeout).outcome;
+          }};
+}
 
 Outcome Triage::examine(const Case& subject, double timeout_share) {
   // On a busy machine, a worker can wait this long for a core.
@@ -91,21 +101,21 @@ Outcome Triage::examine(const Case& subject, double timeout_share) {
 void Triage::diagnose(const Case& subject, Outcome& outcome) {
   const Finding* lead = leading_finding(outcome);
   if (lead == nullptr || lead->severity != Severity::failure) return;
-  apply_cause(outcome, cause_of(subject, *lead));
+  apply_cause(outcome, cause_of(subject, *lead), names_for(subject));
 }
 
 std::optional<Explanation> Triage::cause_of(const Case& subject, const Finding& finding) {
   if (!finding.diagnosis.empty()) return Explanation{finding.explanation, finding.diagnosis};
   if (settings_.interrupted()) return std::nullopt;
-  return find_cause(candidate_.backend, *runner_, subject, finding, settings_.timeout);
+  return find_cause(kernel(), subject, finding);
 }
 
 void Triage::explain(const Case& subject, const Finding& lead, Outcome& outcome) {
-  if (!lead.diagnosis.empty()) return apply_cause(outcome, cause_of(subject, lead));
+  if (!lead.diagnosis.empty()) return apply_cause(outcome, cause_of(subject, lead), names_for(subject));
   Record& record = records_[{subject.layer, subject.dtype, lead.property}];
-  for (const Explanation& known : record.causes) {
-    if (still_fits(candidate_.backend, *runner_, subject, known, settings_.timeout))
-      return apply_cause(outcome, known);
+  std::vector<Explanation>& causes = causes_[subject.layer];
+  for (const Explanation& known : causes) {
+    if (still_fits(kernel(), subject, known)) return apply_cause(outcome, known, names_for(subject));
   }
   if (++record.diagnoses > kMostDiagnosesOfAProperty) return;
 
@@ -114,11 +124,12 @@ void Triage::explain(const Case& subject, const Finding& lead, Outcome& outcome)
     return apply_cause(
         outcome,
         Explanation{"not_repeatable",
-                    "it does not fail again in a fresh process: it depends on earlier calls, or on chance"});
+                    "it does not fail again in a fresh process: it depends on earlier calls, or on chance"},
+        names_for(subject));
   }
   const std::optional<Explanation> cause = cause_of(again->first, again->second);
-  if (cause && again->second.diagnosis.empty()) record.causes.push_back(*cause);
-  apply_cause(outcome, cause);
+  if (cause && !cause->id.empty() && again->second.diagnosis.empty()) causes.push_back(*cause);
+  apply_cause(outcome, cause, names_for(subject));
 }
 
 void Triage::explain_and_shrink(const Case& subject, Outcome& outcome) {
@@ -153,7 +164,8 @@ std::optional<std::pair<Case, Finding>> Triage::reproduced(const Case& subject, 
     variant.property = property;
     runner_->restart();
     Outcome outcome = examine(variant);
-    if (const std::optional<Finding> same = same_finding(outcome, finding)) return {{variant, *same}};
+    if (const std::optional<Finding> same = same_finding(outcome, finding, names_for(subject)))
+      return {{variant, *same}};
     if (outcome.failed() && waiver_for(variant, *leading_finding(outcome)) == nullptr &&
         (!other || other->second.explanation.empty()))
       other = {variant, *leading_finding(outcome)};
@@ -168,11 +180,9 @@ const Waiver* Triage::waiver_for(const Case& subject, const Finding& finding) co
 /// Two faults can break one tensor. The small case must fit the finding's own cause if it has one, and no
 /// other that is known or waived.
 bool Triage::has_same_cause(const Case& small, const Finding& finding) {
-  const auto fits = [&](const Explanation& cause) {
-    return still_fits(candidate_.backend, *runner_, small, cause, settings_.timeout);
-  };
+  const auto fits = [&](const Explanation& cause) { return still_fits(kernel(), small, cause); };
   std::vector<Explanation> rivals;
-  for (const Explanation& cause : records_[{small.layer, small.dtype, finding.property}].causes) {
+  for (const Explanation& cause : causes_[small.layer]) {
     if (cause.words == finding.diagnosis && !fits(cause)) return false;
     if (finding.explanation.empty()) rivals.push_back(cause);
   }
@@ -196,7 +206,7 @@ std::pair<Case, Finding> Triage::shrunk(const Case& subject, const Finding& unex
     const auto fails = [&](const Case& candidate) {
       if (settings_.interrupted()) return false;
       if (fresh) runner_->restart();
-      return same_finding(examine(candidate, hangs ? 1.0 / 32 : 1), unexplained) &&
+      return same_finding(examine(candidate, hangs ? 1.0 / 32 : 1), unexplained, names_for(subject)) &&
              (!by_cause || has_same_cause(candidate, explained));
     };
     return fuzz::shrink(subject, fails, hangs ? 60 : 600);
@@ -208,7 +218,7 @@ std::pair<Case, Finding> Triage::shrunk(const Case& subject, const Finding& unex
     Case small = shrink(fresh, false);
     if (!has_same_cause(small, explained)) small = shrink(fresh, true);
     runner_->restart();
-    if (const std::optional<Finding> same = same_finding(examine(small), unexplained))
+    if (const std::optional<Finding> same = same_finding(examine(small), unexplained, names_for(subject)))
       return {std::move(small), *same};
   }
   return {subject, unexplained};
@@ -224,12 +234,13 @@ Case Triage::small_case(const Case& subject, const Finding& unexplained, Finding
   finding.tensor = same.tensor;
   finding.message = same.message;
   finding.miss = same.miss;
-  if (finding.explanation.empty() && !finding.diagnosis.empty()) finding.diagnosis = without_cause(finding);
+  if (finding.explanation.empty() && !finding.diagnosis.empty())
+    finding.diagnosis = without_cause(finding, names_for(subject));
   return std::move(small);
 }
 
 void Triage::save(const Case& small, Finding& finding) const {
-  finding.case_summary = fuzz::summary_of(small);
+  finding.case_summary = fuzz::summary_of(small, candidate_.backend.data_format.convention);
   if (settings_.output.empty()) return;
   // The hash keeps the cases of different seeds and shards apart.
   const std::string bytes = encode_case(small);

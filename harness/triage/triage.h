@@ -28,11 +28,12 @@ class Triage {
  private:
   /// What is known about one property in one layer and type.
   struct Record {
-    std::vector<Explanation> causes;
     std::set<std::pair<std::string, const Waiver*>> saved;  ///< The explanations that have a small case.
     int diagnoses = 0;
   };
 
+  Vocabulary names_for(const Case& subject) const;
+  KernelAtHand kernel();
   Outcome examine(const Case& subject, double timeout_share = 1);
   std::optional<Explanation> cause_of(const Case& subject, const Finding& finding);
   void explain(const Case& subject, const Finding& lead, Outcome& outcome);
@@ -48,6 +49,7 @@ class Triage {
   const Waivers& waivers_;
   std::unique_ptr<CaseRunner> runner_;
   std::map<std::tuple<const Layer*, DType, std::string>, Record> records_;
+  std::map<const Layer*, std::vector<Explanation>> causes_;  ///< Those found so far.
   int shrinks_ = 0;
   std::optional<Case> last_shrunk_;
 };
@@ -58,6 +60,6 @@ std::string replay_command(const std::filesystem::path& file, const Backend& bac
 Finding* leading_finding(Outcome& outcome);
 
 /// Gives the findings that have no explanation this one or, failing that, the first step that goes wrong.
-void apply_cause(Outcome& outcome, const std::optional<Explanation>& cause);
+void apply_cause(Outcome& outcome, const std::optional<Explanation>& cause, const Vocabulary& names);
 
 }  // namespace seqparity

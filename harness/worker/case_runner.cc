@@ -15,7 +15,7 @@
 #include "harness/adapters/plugin.h"
 #include "harness/worker/channel.h"
 #include "harness/worker/child_process.h"
-#include "reports/outcome_bytes.h"
+#include "reports/messages.h"
 
 namespace seqparity {
 namespace {

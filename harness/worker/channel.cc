@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "formats/files.h"
+#include "reports/messages.h"
 
 namespace seqparity::channel {
 namespace {
@@ -55,16 +56,12 @@ std::optional<Message> receive(int socket, const Wait& wait) {
 }
 
 std::string encode_task(const Case& subject, const Task& task) {
-  const std::string flags = {static_cast<char>(task.kind), static_cast<char>(task.measure)};
-  return flags + task.only + '\0' + encode_case(subject);
+  return seqparity::encode_task(task, encode_case(subject));
 }
 
 std::pair<Case, Task> decode_task(std::string_view bytes) {
-  constexpr std::size_t kFlags = 2;
-  const std::size_t end = bytes.find('\0', kFlags);
-  const Task task{static_cast<Task::Kind>(bytes.at(0)), bytes.at(1) != 0,
-                  std::string(bytes.substr(kFlags, end - kFlags))};
-  return {decode_case(bytes.substr(end + 1), "the worker's case", std::numeric_limits<Index>::max()), task};
+  const auto [task, subject] = seqparity::decode_task(bytes);
+  return {decode_case(subject, "the worker's case", std::numeric_limits<Index>::max()), task};
 }
 
 }  // namespace seqparity::channel

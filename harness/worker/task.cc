@@ -9,6 +9,7 @@
 #include "harness/guard/whole_case.h"
 #include "harness/properties/experiments.h"
 #include "oracle/end_to_end.h"
+#include "oracle/judge.h"
 
 namespace seqparity {
 namespace {
@@ -56,8 +57,9 @@ std::optional<Explanation> explain_unwritten(const CheckedCase& checked, const s
                                              const Result& result) {
   const Case& subject = checked.subject;
   if (checked.judging.judge(subject, result).worst() != Verdict::fail) {
-    return Explanation{"reads_output_buffer",
-                       text("it reads ", name, " before writing it, so 0 * NaN stays NaN")};
+    return Explanation{
+        "reads_output_buffer",
+        text("it reads ", checked.names.tensor(name), " before writing it, so 0 * NaN stays NaN"), name};
   }
   const Tensor& tensor = result.at(name);
   const Tensor& with_nan = checked.result.at(name);
@@ -65,7 +67,7 @@ std::optional<Explanation> explain_unwritten(const CheckedCase& checked, const s
   for (Index i = 0; i < tensor.size(); ++i)
     untouched = untouched && (!std::isnan(with_nan.get(i)) || tensor.get(i) == kPrefill);
   if (untouched || tensor.dtype() == DType::int64)
-    return Explanation{"unwritten", text("part of ", name, " is never written")};
+    return Explanation{"unwritten", text("part of ", checked.names.tensor(name), " is never written"), name};
 
   Case added = subject;
   added.accumulate = true;
@@ -75,7 +77,9 @@ std::optional<Explanation> explain_unwritten(const CheckedCase& checked, const s
     for (Index i = 0; i < first.size(); ++i) initial.set(i, std::isnan(first.get(i)) ? kPrefill : 0);
   }
   if (checked.judging.judge(added, result).worst() == Verdict::fail) return std::nullopt;
-  return Explanation{"gradient_added", text("the gradient is added to ", name, ", not overwritten")};
+  return Explanation{"gradient_added",
+                     text("the gradient is added to ", checked.names.tensor(name), ", not overwritten"),
+                     name};
 }
 
 void explain_failure(CheckedCase& checked, const Task& task) {
@@ -93,46 +97,18 @@ void explain_failure(CheckedCase& checked, const Task& task) {
   }
   if (checked.outcome.judgement.worst() == Verdict::fail &&
       (fitting.empty() || fitting[0].id == "unwritten")) {
-    const std::vector<Explanation> more =
-        explain(checked.subject, checked.result, checked.judging.contract, task.only);
+    const Judgement judgement = judge(checked.subject, checked.result, checked.judging.contract);
+    const std::vector<Explanation> more = explain(
+        {checked.subject, checked.result, checked.judging.contract, judgement, checked.names}, task.confirm);
     // Where the unwritten elements lie says more than that there are some.
     fitting.insert(fitting.begin(), more.begin(), more.end());
   }
-  checked.outcome.findings.clear();
-  for (const Explanation& explanation : fitting) {
-    checked.outcome.findings.push_back({.explanation = explanation.id, .diagnosis = explanation.words});
-  }
+  checked.outcome.explanations = std::move(fitting);
 }
 
 }  // namespace
 
 void check_experiment_name(const std::string& property) { experiment_named(property); }
-
-Case without_withheld(const Backend& backend, Case subject) {
-  const Support* support = backend.support_for(*subject.layer, subject.dtype);
-  if (support == nullptr || support->withheld.empty()) return subject;
-  subject.wanted = subject.wanted_names();
-  for (const std::string& name : support->withheld) {
-    std::erase(subject.wanted, name);
-    subject.initial.erase(name);
-  }
-  // An empty list would mean the default one.
-  for (const std::string& name :
-       subject.wanted.empty() ? subject.default_wanted() : std::vector<std::string>()) {
-    if (!contains(support->withheld, name)) subject.wanted.push_back(name);
-  }
-  return subject;
-}
-
-void drop_backward(Case& subject) {
-  const auto is_gradient = [&](const std::string& name) {
-    return !subject.layer->tensor(name).gradient_of.empty();
-  };
-  std::erase_if(subject.tensors, [&](const auto& entry) { return is_gradient(entry.first); });
-  std::erase_if(subject.wanted, is_gradient);
-  subject.initial.clear();
-  subject.accumulate = false;
-}
 
 Answer perform(const Backend& backend, const Case& subject, const Task& task, const KernelWatch& watch) {
   if (const std::optional<std::string> reason = backend.reason_to_skip(subject))

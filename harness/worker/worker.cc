@@ -17,7 +17,7 @@
 #include "harness/adapters/plugin.h"
 #include "harness/worker/case_runner.h"
 #include "harness/worker/supervisor.h"
-#include "reports/outcome_bytes.h"
+#include "reports/messages.h"
 
 namespace seqparity {
 namespace {

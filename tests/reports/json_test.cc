@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "reports/outcome_bytes.h"
+#include "reports/messages.h"
 #include "tests/reports/matchers.h"
 
 namespace seqparity {

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "diagnosis/failure.h"
+#include "diagnosis/reruns.h"
+
+namespace seqparity::diagnosis {
+
+// Each adds to a Failure the explanations of its kind that fit.
+
+/// Other attributes, other arrangements of the parameters, and tensors ignored or counted twice.
+void try_conventions(Failure& failure);
+/// Rows and states that go to the wrong sequence or step.
+void try_routing(Failure& failure);
+/// Gradients that are overwritten, left zero, or miss a term.
+void try_gradients(Failure& failure);
+/// A state that is overwritten while later columns still need it.
+void try_state_in_place(Failure& failure);
+/// Where the misses lie.
+void try_patterns(Failure& failure);
+/// Every single edit of the equations.
+void try_edits(Failure& failure);
+/// Looser contracts.
+void try_precision(Failure& failure);
+/// With no cause: the equation or the tensor that first goes wrong, where the result shows that.
+void try_location(Failure& failure);
+/// That site; empty if the result does not show it.
+std::string first_wrong_site(const Failure& failure);
+/// The equations that read a block of the input, by the block's first column, each before those that read it.
+std::vector<std::pair<Index, std::string>> gates_of(const Graph& graph);
+
+// Each runs the kernel again, and gives the explanation of its kind that fits.
+
+std::optional<Explanation> try_alignment(Reruns& reruns);
+/// Threads, inference, what is wanted, and accumulation.
+std::optional<Explanation> try_ways_of_calling(Reruns& reruns);
+std::optional<Explanation> try_width_one(Reruns& reruns);
+/// An attribute or a parameter that backward alone mishandles.
+std::optional<Explanation> try_options(Reruns& reruns);
+/// With no cause: the forward equation that goes wrong, found by saturating one at a time.
+std::optional<Explanation> try_saturation(Reruns& reruns);
+
+}  // namespace seqparity::diagnosis
