@@ -42,14 +42,16 @@ std::optional<std::string> Backend::reason_to_skip(const Case& subject) const {
 Backend make_backend(std::string name, const Kernels<float>& float32, const Kernels<double>& float64) {
   Backend backend;
   backend.name = std::move(name);
-  for (const Layer* layer : all_layers()) {
+  const auto declare = [&]<class T>(const Layer& layer, DType dtype, const Kernels<T>& kernels) {
     bool in_table = false;
-    with_struct_of<float>(*layer, [&](const auto& /*arguments*/) { in_table = true; });
-    if (!in_table) continue;
-    const Limits limits = Limits::with_extras(
-        *layer, [&](const std::string& extra) { return contains(float32.extras, extra); });
-    for (const DType dtype : {DType::float32, DType::float64})
-      backend.supports.push_back({.layer = layer, .dtype = dtype, .limits = limits});
+    with_struct_of<T>(layer, [&]<class Struct>(const Struct&) { in_table = has_layer<Struct>(kernels); });
+    if (!in_table) return;
+    const auto has = [&](const std::string& extra) { return contains(kernels.extras, extra); };
+    backend.supports.push_back({.layer = &layer, .dtype = dtype, .limits = Limits::with_extras(layer, has)});
+  };
+  for (const Layer* layer : all_layers()) {
+    declare(*layer, DType::float32, float32);
+    declare(*layer, DType::float64, float64);
   }
   backend.forward = [&float32, &float64](const Call& call) {
     call.dtype == DType::float32 ? call_forward(float32, call) : call_forward(float64, call);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <tuple>
+#include <type_traits>
 #include <vector>
 
 #include "core/layers.h"
@@ -20,7 +21,8 @@ struct Kernel {
       backward;
 };
 
-/// The table that a backend fills. gated_recurrent has no entry because it runs on `gru`.
+/// The table that a backend fills. gated_recurrent has no entry because it runs on `gru`. An entry left
+/// empty is a layer that the backend lacks.
 template <class T>
 struct Kernels {
   Kernel<Gru<T>> gru;
@@ -28,6 +30,7 @@ struct Kernels {
   Kernel<LstmStep<T>> lstm_step;
   Kernel<SeqConcat<T>> seq_concat;
   Kernel<OuterProduct<T>> outer_product;
+  Kernel<Rnn<T>> rnn;
   /// Sets every element. A backend whose tensors are not in host memory replaces it.
   std::function<void(Matrix<T>, const T&)> fill = [](Matrix<T> matrix, const T& value) {
     std::fill_n(matrix.data(), matrix.size(), value);
@@ -39,8 +42,14 @@ struct Kernels {
 
 template <class Arguments, class T = typename Arguments::Scalar>
 const Kernel<Arguments>& entry_for(const Kernels<T>& kernels) {
-  return std::get<const Kernel<Arguments>&>(
-      std::tie(kernels.gru, kernels.lstm, kernels.lstm_step, kernels.seq_concat, kernels.outer_product));
+  return std::get<const Kernel<Arguments>&>(std::tie(kernels.gru, kernels.lstm, kernels.lstm_step,
+                                                     kernels.seq_concat, kernels.outer_product, kernels.rnn));
+}
+
+template <class Arguments, class T>
+bool has_layer(const Kernels<T>& kernels) {
+  using Entry = std::conditional_t<std::is_same_v<Arguments, GatedRecurrent<T>>, Gru<T>, Arguments>;
+  return static_cast<bool>(entry_for<Entry>(kernels).forward);
 }
 
 /// forward() and backward() without validation, for any scalar type.

@@ -7,14 +7,16 @@
 #include "lstm_step.h"
 #include "options.h"
 #include "outer_product.h"
+#include "rnn.h"
 #include "saved.h"
 #include "seq_concat.h"
 
 namespace seqparity {
 
-/// Overwrites the outputs of `layer`, which is any of the six layer structs over float or double. With
+/// Overwrites the outputs of `layer`, which is any of the layer structs over float or double. With
 /// `saved` null this is an inference call. Throws Error, before writing anything, on a bad shape, bad
-/// offsets, a bad attribute, or an output that overlaps another tensor. Several threads may call at once.
+/// offsets, a bad attribute, an output that overlaps another tensor, or a layer, tensor or activation that
+/// these kernels lack. Several threads may call at once.
 template <class LayerArguments>
 void forward(const Kernels<typename LayerArguments::Scalar>& kernels, const LayerArguments& layer,
              Saved* saved = nullptr, const Options& options = {});

@@ -71,7 +71,7 @@ void run(const Call& call, Direction direction) {
   loops_cover(call) ? call_backward(loops<T>(), call) : interpret_backward<T>(call, *call.saved);
 }
 
-/// A typed entry for a layer whose struct can ask for more than the loops have.
+/// A typed entry for a layer that has no loops, or whose struct can ask for more than they have.
 template <class Arguments, class T = typename Arguments::Scalar>
 Kernel<Arguments> with_extras() {
   return {[](const Arguments& layer, Saved* saved, const Options& options) {
@@ -95,6 +95,7 @@ const Kernels<T>& kernels() {
     Kernels<T> all = loops<T>();
     all.gru = with_extras<Gru<T>>();
     all.lstm = with_extras<Lstm<T>>();
+    all.rnn = with_extras<Rnn<T>>();
     all.extras = lstm_layer().attribute("activation").extra_choices;
     all.extras.emplace_back("projection_weight");
     return all;

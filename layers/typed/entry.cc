@@ -26,7 +26,7 @@ class Gathered {
   }
   void add(std::string_view name, const std::optional<double>& number) {
     attributes_.number(name) = number;
-    if (number) mix(std::bit_cast<Index>(*number) ^ static_cast<Index>(name.size()));
+    if (number) mix(std::bit_cast<Index>(*number) ^ static_cast<Index>(std::hash<std::string_view>()(name)));
   }
   template <class Attribute>
   void add(std::string_view name, const Attribute& value) {
@@ -34,7 +34,9 @@ class Gathered {
     mix(static_cast<Index>(value));
   }
 
-  void validate_for(const Layer& layer, const std::vector<std::string>& extras, const Options& options) {
+  void validate_for(const Layer& layer, bool in_table, const std::vector<std::string>& extras,
+                    const Options& options) {
+    if (!in_table) throw Error(text(layer.name, ": this backend does not have the layer"));
     for (std::size_t i = 0; i < count_; ++i) {
       if (arguments_[i].data == nullptr && shapes_[i][0] != 0 && shapes_[i][1] != 0) {
         throw Error(text(layer.name, ": ", arguments_[i].name, " has a null pointer, but its shape is ",
@@ -137,7 +139,7 @@ template <class LayerArguments>
 void forward(const Kernels<typename LayerArguments::Scalar>& kernels, const LayerArguments& layer,
              Saved* saved, const Options& options) {
   Gathered gathered;
-  gathered.validate_for(gather(layer, gathered), kernels.extras, options);
+  gathered.validate_for(gather(layer, gathered), has_layer<LayerArguments>(kernels), kernels.extras, options);
   if (saved != nullptr) SavedAccess::signature(*saved) = 0;
   run_forward(kernels, layer, saved, options);
   if (saved != nullptr) SavedAccess::signature(*saved) = gathered.signature();
@@ -151,7 +153,7 @@ void backward(const Kernels<typename LayerArguments::Scalar>& kernels, const Lay
   const Layer& description = gather(layer, gathered);
   const std::uint64_t signature = gathered.signature();
   gather(gradients, gathered);
-  gathered.validate_for(description, kernels.extras, options);
+  gathered.validate_for(description, has_layer<LayerArguments>(kernels), kernels.extras, options);
   if (const std::uint64_t found = SavedAccess::signature(saved); found != signature) {
     throw Error(text(description.name, ": backward needs the Saved of this layer's forward call, but got ",
                      found == 0 ? "one that no call has filled"
@@ -172,6 +174,7 @@ void backward(const Kernels<typename LayerArguments::Scalar>& kernels, const Lay
 SEQPARITY_INSTANTIATE(Gru)
 SEQPARITY_INSTANTIATE(GatedRecurrent)
 SEQPARITY_INSTANTIATE(Lstm)
+SEQPARITY_INSTANTIATE(Rnn)
 SEQPARITY_INSTANTIATE(LstmStep)
 SEQPARITY_INSTANTIATE(SeqConcat)
 SEQPARITY_INSTANTIATE(OuterProduct)

@@ -116,6 +116,34 @@ void fields(LstmGradients<T>& gradients, const Visitor& visit) {
 }
 
 template <class T, class Visitor>
+const Layer& fields(Rnn<T>& layer, const Visitor& visit) {
+  visit("offsets", layer.offsets);
+  visit("input", layer.input);
+  visit("input_weight", layer.input_weight);
+  visit("weight", layer.weight);
+  visit("bias", layer.bias);
+  visit("h0", layer.h0);
+  visit("reverse", layer.reverse);
+  visit("activation", layer.activation);
+  visit("activation_alpha", layer.activation_alpha);
+  visit("activation_beta", layer.activation_beta);
+  visit("hidden", layer.hidden);
+  visit("final_hidden", layer.final_hidden);
+  return rnn_layer();
+}
+
+template <class T, class Visitor>
+void fields(RnnGradients<T>& gradients, const Visitor& visit) {
+  visit("grad_hidden", gradients.hidden);
+  visit("grad_final_hidden", gradients.final_hidden);
+  visit("grad_input", gradients.input);
+  visit("grad_input_weight", gradients.input_weight);
+  visit("grad_weight", gradients.weight);
+  visit("grad_bias", gradients.bias);
+  visit("grad_h0", gradients.h0);
+}
+
+template <class T, class Visitor>
 const Layer& fields(LstmStep<T>& layer, const Visitor& visit) {
   visit("input", layer.input);
   visit("c0", layer.c0);
@@ -182,6 +210,7 @@ void with_struct_of(const Layer& layer, const Function& use) {
   use_if_described(Gru<T>());
   use_if_described(GatedRecurrent<T>());
   use_if_described(Lstm<T>());
+  use_if_described(Rnn<T>());
   use_if_described(LstmStep<T>());
   use_if_described(SeqConcat<T>());
   use_if_described(OuterProduct<T>());

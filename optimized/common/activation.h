@@ -2,6 +2,7 @@
 
 #include "core/activation.h"
 #include "optimized/common/elementary.h"
+#include "optimized/common/forms.h"
 
 namespace seqparity::common {
 
@@ -19,6 +20,19 @@ SEQPARITY_FORMULA V slope(Activation activation, V y) {
   if (activation == Activation::sigmoid) return y * (V(1) - y);
   if (activation == Activation::tanh) return neg_mul_add(y, y, V(1));
   return activation == Activation::relu ? choose(y > V(0), V(1), V(0)) : V(1);
+}
+
+/// One of those four, or hard_sigmoid.
+template <class V, class T>
+SEQPARITY_FORMULA V activate(const ActivationWithParameters<T>& activation, V x) {
+  if (activation.kind != Activation::hard_sigmoid) return activate(activation.kind, x);
+  return at_most(at_least(mul_add(V(activation.alpha), x, V(activation.beta)), V(0)), V(1));
+}
+
+template <class V, class T>
+SEQPARITY_FORMULA V slope(const ActivationWithParameters<T>& activation, V y) {
+  if (activation.kind != Activation::hard_sigmoid) return slope(activation.kind, y);
+  return choose(y > V(0), choose(y < V(1), V(activation.alpha), V(0)), V(0));
 }
 
 inline constexpr double kStanhScale = 1.7159;

@@ -7,28 +7,21 @@
 
 namespace seqparity::common {
 
-struct GruForm {
-  Activation gate;
-  Activation candidate;
-  bool origin_mode;
-  bool linear_before_reset;
-};
-
 /// u or r.
-template <class V>
-SEQPARITY_FORMULA V gru_gate(const GruForm& form, V a, V sum) {
+template <class V, class A>
+SEQPARITY_FORMULA V gru_gate(const GruForm<A>& form, V a, V sum) {
   return activate(form.gate, a + sum);
 }
 
 /// c. With linear_before_reset, `sum` includes the state bias.
-template <class V>
-SEQPARITY_FORMULA V gru_candidate(const GruForm& form, V a, V r, V sum) {
+template <class V, class A>
+SEQPARITY_FORMULA V gru_candidate(const GruForm<A>& form, V a, V r, V sum) {
   return activate(form.candidate, form.linear_before_reset ? mul_add(r, sum, a) : a + sum);
 }
 
 /// h
-template <class V>
-SEQPARITY_FORMULA V gru_blend(const GruForm& form, V u, V c, V previous) {
+template <class V, class A>
+SEQPARITY_FORMULA V gru_blend(const GruForm<A>& form, V u, V c, V previous) {
   return form.origin_mode ? mul_add(V(1) - u, c, u * previous) : mul_add(u, c, (V(1) - u) * previous);
 }
 
@@ -38,8 +31,9 @@ struct GruBlendGradients {
   V previous;  ///< The direct share only.
 };
 
-template <class V>
-SEQPARITY_FORMULA GruBlendGradients<V> gru_blend_backward(const GruForm& form, V u, V c, V previous, V dh) {
+template <class V, class A>
+SEQPARITY_FORMULA GruBlendGradients<V> gru_blend_backward(const GruForm<A>& form, V u, V c, V previous,
+                                                          V dh) {
   const V keep = form.origin_mode ? u : V(1) - u;
   const V take = form.origin_mode ? V(1) - u : u;
   const V difference = form.origin_mode ? previous - c : c - previous;
@@ -47,8 +41,8 @@ SEQPARITY_FORMULA GruBlendGradients<V> gru_blend_backward(const GruForm& form, V
 }
 
 /// The gradient of r before its activation, from that of the product r * factor.
-template <class V>
-SEQPARITY_FORMULA V gru_reset_backward(const GruForm& form, V r, V factor, V d_product) {
+template <class V, class A>
+SEQPARITY_FORMULA V gru_reset_backward(const GruForm<A>& form, V r, V factor, V d_product) {
   return d_product * factor * slope(form.gate, r);
 }
 

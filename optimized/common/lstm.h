@@ -6,13 +6,6 @@
 
 namespace seqparity::common {
 
-struct LstmForm {
-  Activation gate;
-  Activation input;
-  Activation state;
-  bool peephole;  ///< Without one its terms are left out, so an infinite cell makes no NaN.
-};
-
 template <class V>
 struct LstmGates {
   V g, i, f, o;
@@ -31,13 +24,13 @@ struct LstmCell {
 };
 
 /// i, f or o, with the cell that its peephole sees.
-template <class V>
-SEQPARITY_FORMULA V lstm_gate(const LstmForm& form, V x, V peephole, V cell) {
+template <class V, class A>
+SEQPARITY_FORMULA V lstm_gate(const LstmForm<A>& form, V x, V peephole, V cell) {
   return activate(form.gate, form.peephole ? mul_add(peephole, cell, x) : x);
 }
 
-template <class V>
-SEQPARITY_FORMULA LstmCell<V> lstm_cell(const LstmForm& form, const LstmGates<V>& x, const Peephole<V>& p,
+template <class V, class A>
+SEQPARITY_FORMULA LstmCell<V> lstm_cell(const LstmForm<A>& form, const LstmGates<V>& x, const Peephole<V>& p,
                                         V previous) {
   const V g = activate(form.input, x.g);
   const V i = lstm_gate(form, x.i, p.i, previous);
@@ -47,8 +40,8 @@ SEQPARITY_FORMULA LstmCell<V> lstm_cell(const LstmForm& form, const LstmGates<V>
   return {{g, i, f, o}, previous, cell};
 }
 
-template <class V>
-SEQPARITY_FORMULA V lstm_hidden(const LstmForm& form, V o, V cell) {
+template <class V, class A>
+SEQPARITY_FORMULA V lstm_hidden(const LstmForm<A>& form, V o, V cell) {
   return o * activate(form.state, cell);
 }
 
@@ -59,8 +52,8 @@ struct LstmCellGradients {
 };
 
 /// `dh` and `dc` are the gradients that reach the hidden output and the cell from outside this step.
-template <class V>
-SEQPARITY_FORMULA LstmCellGradients<V> lstm_cell_backward(const LstmForm& form, const LstmCell<V>& step,
+template <class V, class A>
+SEQPARITY_FORMULA LstmCellGradients<V> lstm_cell_backward(const LstmForm<A>& form, const LstmCell<V>& step,
                                                           const Peephole<V>& p, V dh, V dc) {
   const LstmGates<V>& y = step.gates;
   const V squashed = activate(form.state, step.cell);

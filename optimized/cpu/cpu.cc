@@ -22,7 +22,7 @@ class PackedWeights<T>::Contents final : public TileEngine<T> {
  public:
   /// `weight` must be `rows` x `blocks * width`.
   void keep(std::string_view name, Matrix<const T> weight, Index rows, Index blocks, Index width) {
-    if (weight.data() == nullptr || weight.rows() < 1) {
+    if (weight.data() == nullptr || weight.rows() < 1 || weight.columns() < 1) {
       throw Error(text("PackedWeights: ", name, " is missing or empty"));
     }
     if (weight.rows() != rows || weight.columns() != blocks * width) {
@@ -35,7 +35,7 @@ class PackedWeights<T>::Contents final : public TileEngine<T> {
     }
   }
 
-  void keep_projection(Matrix<const T> weight, Index blocks, Index width) {
+  void keep_input_weight(Matrix<const T> weight, Index blocks, Index width) {
     if (weight) keep("input_weight", weight, weight.rows(), blocks, width);
   }
 
@@ -66,14 +66,24 @@ PackedWeights<T>::PackedWeights(const Gru<T>& layer) : contents_(std::make_uniqu
   const Index width = layer.state_weight.rows();
   contents_->keep("state_weight", layer.state_weight, width, 1, width);
   contents_->keep("gate_weight", layer.gate_weight, width, 2, width);
-  contents_->keep_projection(layer.input_weight, 3, width);
+  contents_->keep_input_weight(layer.input_weight, 3, width);
 }
 
 template <class T>
 PackedWeights<T>::PackedWeights(const Lstm<T>& layer) : contents_(std::make_unique<Contents>()) {
+  const Matrix<const T>& projection = layer.projection_weight;
+  const Index width = projection ? projection.rows() : layer.weight.rows();
+  const Index hidden_width = projection ? projection.columns() : width;
+  if (projection) contents_->keep("projection_weight", projection, width, 1, hidden_width);
+  contents_->keep("weight", layer.weight, hidden_width, 4, width);
+  contents_->keep_input_weight(layer.input_weight, 4, width);
+}
+
+template <class T>
+PackedWeights<T>::PackedWeights(const Rnn<T>& layer) : contents_(std::make_unique<Contents>()) {
   const Index width = layer.weight.rows();
-  contents_->keep("weight", layer.weight, width, 4, width);
-  contents_->keep_projection(layer.input_weight, 4, width);
+  contents_->keep("weight", layer.weight, width, 1, width);
+  contents_->keep_input_weight(layer.input_weight, 1, width);
 }
 
 template <class T>

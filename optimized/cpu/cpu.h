@@ -25,6 +25,7 @@ class PackedWeights {
   /// Only the weight matrices need be set. Throws Error if their shapes do not fit each other.
   explicit PackedWeights(const Gru<T>& layer);
   explicit PackedWeights(const Lstm<T>& layer);
+  explicit PackedWeights(const Rnn<T>& layer);
   PackedWeights(PackedWeights&&) noexcept;
   PackedWeights& operator=(PackedWeights&&) noexcept;
   ~PackedWeights();

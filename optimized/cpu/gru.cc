@@ -1,6 +1,7 @@
 #include "core/sequence_to_batch.h"
 #include "optimized/cpu/layer_input.h"
 #include "optimized/cpu/layers.h"
+#include "optimized/cpu/parameters.h"
 
 namespace seqparity::optimized {
 namespace {
@@ -10,6 +11,13 @@ struct GruSaved {
   Block memory;
   Grid<T> rows;  ///< As GruStep::saved.
 };
+
+template <class T>
+common::GruForm<StepActivation<T>> form_of(const Gru<T>& layer) {
+  return {with_parameters<T>(layer.gate_activation, layer.gate_activation_alpha, layer.gate_activation_beta),
+          with_parameters<T>(layer.activation, layer.activation_alpha, layer.activation_beta),
+          layer.origin_mode, layer.linear_before_reset};
+}
 
 template <class T>
 RowSource<T> previous_hidden(const Gru<T>& layer, Workspace& workspace) {
@@ -36,6 +44,7 @@ template <class T>
 void gru_forward(const Engine<T>& engine, const Gru<T>& layer, Saved* saved, int threads) {
   const Routines<T>& simd = routines<T>();
   const Index width = layer.hidden.columns();
+  const auto form = form_of(layer);
   Workspace workspace;
   const Factor<T> gate_weight = engine.prepare(forward_factor(layer.gate_weight), workspace, threads);
   const Factor<T> state_weight = engine.prepare(forward_factor(layer.state_weight), workspace, threads);
@@ -57,7 +66,7 @@ void gru_forward(const Engine<T>& engine, const Gru<T>& layer, Saved* saved, int
   const SlotRows<T> gate_sums = recurrence.own(2 * width);
   const SlotRows<T> state_sums = recurrence.own(width);
   recurrence.run({{hidden, layer.h0, layer.final_hidden}}, [&](Turn<T>& turn) {
-    const GruStep<T> step = {.layer = &layer,
+    const GruStep<T> step = {.form = &form,
                              .input = input.at(turn),
                              .state_bias = state_bias,
                              .gate_sums = turn.now(gate_sums),
@@ -65,6 +74,7 @@ void gru_forward(const Engine<T>& engine, const Gru<T>& layer, Saved* saved, int
                              .previous = turn.now(hidden),
                              .reset = turn.now(reset),
                              .next = turn.next(hidden),
+                             .hidden = grid_of(layer.hidden),
                              .saved = kept};
     turn.expect(input.rows(), 0, 2);
     turn.expect({kept}, 0, 2);
@@ -92,12 +102,13 @@ void gru_backward(const Engine<T>& engine, const Gru<T>& layer, const Saved& sav
   const Index width = layer.hidden.columns();
   const Index rows = layer.hidden.rows();
   const bool linear = layer.linear_before_reset;
+  const auto form = form_of(layer);
   Workspace workspace;
   const Factor<T> gate_weight = engine.prepare(backward_factor(layer.gate_weight, width), workspace, threads);
   const Factor<T> state_weight =
       engine.prepare(backward_factor(layer.state_weight, width), workspace, threads);
   Recurrence<T> recurrence(engine, workspace, layer.offsets, !layer.reverse, {width, 3, 8}, threads);
-  const LayerInputGradients<T> input(engine, layer, grad, 3 * width, workspace, threads);
+  const LayerInputGradients<T> input(engine, layer, grad, 3, width, workspace, threads);
   const RowSource<T> previous = previous_hidden(layer, workspace);
   const Grid<const T> upstream = workspace.or_zeros(grad.hidden, width);
   const Grid<T> d_linear = linear ? Grid<T>{workspace.take<T>(rows * width), width} : Grid<T>{};
@@ -106,7 +117,7 @@ void gru_backward(const Engine<T>& engine, const Gru<T>& layer, const Saved& sav
   const SlotRows<T> d_reset = recurrence.own(width);
   const SlotRows<T> d_sums = recurrence.shared(3 * width);
   recurrence.run({{carry, grad.final_hidden, grad.h0, grad.accumulate}}, [&](Turn<T>& turn) {
-    const GruStepBackward<T> step = {.layer = &layer,
+    const GruStepBackward<T> step = {.form = &form,
                                      .saved = kept,
                                      .previous = previous,
                                      .upstream = upstream,

@@ -3,7 +3,7 @@
 #include "optimized/cpu/recurrence.h"
 #include "optimized/cpu/row_chunks.h"
 
-// The input side of gru and lstm: the optional projection and the bias, and their gradients.
+// The input side of gru, lstm and rnn: the optional input weight and the bias, and their gradients.
 
 namespace seqparity::optimized {
 
@@ -47,7 +47,7 @@ class LayerInputGradients {
  public:
   template <class Layer>
   LayerInputGradients(const Engine<T>& engine, const Layer& layer, const typename Layer::Gradients& grad,
-                      Index columns, Workspace& workspace, int threads)
+                      Index blocks, Index width, Workspace& workspace, int threads)
       : engine_(engine),
         workspace_(workspace),
         threads_(threads),
@@ -55,11 +55,11 @@ class LayerInputGradients {
         d_input_(grad.input),
         d_weight_(grad.input_weight),
         accumulate_(grad.accumulate),
-        columns_(columns),
+        columns_(blocks * width),
         in_place_(grad.input && !grad.accumulate && !layer.input_weight),
-        gates_{in_place_ ? grad.input.data() : workspace.take<T>(input_.rows() * columns), columns} {
+        gates_{in_place_ ? grad.input.data() : workspace.take<T>(input_.rows() * columns_), columns_} {
     if (!layer.input_weight || !grad.input) return;
-    weight_ = engine.prepare(backward_factor(layer.input_weight, layer.hidden.columns()), workspace, threads);
+    weight_ = engine.prepare(backward_factor(layer.input_weight, width), workspace, threads);
   }
 
   /// By row, for the recurrence to fill.

@@ -5,10 +5,6 @@
 namespace seqparity::optimized {
 namespace {
 
-/// Members share columns in multiples of this, which suits the panels of every target.
-template <class T>
-constexpr Index kMemberColumns = 4 * kLine<T>;
-
 Timetable& timetable_of_this_thread() {
   thread_local Timetable timetable;
   return timetable;
@@ -79,6 +75,13 @@ void Turn<T>::multiply(Grid<const T> left, const Factor<T>& right, Grid<T> out, 
   }
 }
 
+template <class T>
+void Turn<T>::multiply_one_block(Grid<const T> left, const Factor<T>& right, Grid<T> out) {
+  const std::span<const Stripe> stripes(expected_, std::exchange(expected_count_, 0));
+  const Range own = columns_of(right.columns());
+  if (own.size() > 0) engine_->multiply({left, slots, &right, own, out, false, stripes, step_ % 2 == 1});
+}
+
 /// One thread's way through its group's slots.
 template <class T>
 class Recurrence<T>::Walk {
@@ -144,7 +147,7 @@ class Recurrence<T>::Walk {
     for (const Carried& each : carried_) {
       const T* from =
           leg.steps.begin == 0 ? each.initial.row(leg.sequence) : each.parked.row(first_slot_ + slot + 1);
-      put_columns(from, turn_.columns, turn_.now(each.state->rows).row(slot));
+      put_columns(from, turn_.columns_of(each.state->rows.columns), turn_.now(each.state->rows).row(slot));
     }
   }
 
@@ -153,10 +156,11 @@ class Recurrence<T>::Walk {
     const Index length = recurrence_.offsets_[leg.sequence + 1] - recurrence_.offsets_[leg.sequence];
     for (const Carried& each : carried_) {
       const T* from = turn_.next(each.state->rows).row(slot);
+      const Range columns = turn_.columns_of(each.state->rows.columns);
       if (leg.steps.end < length) {
-        put_columns(from, turn_.columns, each.parked.row(first_slot_ + slot));
+        put_columns(from, columns, each.parked.row(first_slot_ + slot));
       } else if (each.state->last) {
-        put_columns(from, turn_.columns, each.state->last.row(leg.sequence), each.state->accumulate);
+        put_columns(from, columns, each.state->last.row(leg.sequence), each.state->accumulate);
       }
     }
     if (leg.steps.end < length && slot == 0) signals_[turn_.thread_].parked.raise_to(1);
@@ -184,7 +188,8 @@ Recurrence<T>::Recurrence(const Engine<T>& engine, Workspace& workspace, Offsets
       width_(shape.width) {
   const Index width = width_;
   const Index rows = offsets[offsets.size() - 1];
-  const Index weights = width * width * shape.gates;
+  const Index weights = shape.projected_width == 0 ? width * width * shape.gates
+                                                   : shape.projected_width * width * (shape.gates + 1);
   threads = threads_worth(static_cast<double>(rows) * static_cast<double>(weights + 256 * width), threads);
 
   // Rows are the best share, since nobody waits at a step. Columns are shared when there are too few.
@@ -206,12 +211,13 @@ Recurrence<T>::Recurrence(const Engine<T>& engine, Workspace& workspace, Offsets
 
 template <class T>
 SlotRows<T> Recurrence<T>::own(Index columns) {
-  return {workspace_.sheets<T>(groups_ * members_, slots_, columns), false};
+  return {workspace_.sheets<T>(groups_ * members_, slots_, columns), columns, false};
 }
 
 template <class T>
 SlotRows<T> Recurrence<T>::shared(Index columns) {
-  return members_ == 1 ? own(columns) : SlotRows<T>{workspace_.sheets<T>(2 * groups_, slots_, columns), true};
+  return members_ == 1 ? own(columns)
+                       : SlotRows<T>{workspace_.sheets<T>(2 * groups_, slots_, columns), columns, true};
 }
 
 template <class T>
@@ -221,8 +227,8 @@ void Recurrence<T>::run_steps(std::initializer_list<State<T>> states,
   const std::span carried(workspace_.take<typename Walk::Carried>(std::ssize(states)), states.size());
   for (std::size_t i = 0; i < states.size(); ++i) {
     const State<T>& state = states.begin()[i];
-    carried[i] = {&state, workspace_.or_zeros(state.initial, width_),
-                  workspace_.sheets<T>(1, timetable_.slots(), width_)[0]};
+    carried[i] = {&state, workspace_.or_zeros(state.initial, state.rows.columns),
+                  workspace_.sheets<T>(1, timetable_.slots(), state.rows.columns)[0]};
     pass_through_empty_sequences(offsets_, state, carried[i].initial);
   }
 

@@ -7,16 +7,21 @@
 #include "optimized/cpu/engine.h"
 #include "optimized/cpu/threads.h"
 
-// The loop over steps that gru and lstm share, forward and backward. Backward is a recurrence like forward,
-// in the other direction. Each group of the timetable is run by a team of threads. A team of one never waits;
-// in a larger one, each member computes some of the columns.
+// The loop over steps that gru, lstm and rnn share, forward and backward. Backward is a recurrence like
+// forward, in the other direction. Each group of the timetable is run by a team of threads. A team of one
+// never waits; in a larger one, each member computes some of the columns.
 
 namespace seqparity::optimized {
+
+/// Members share columns in multiples of this, which suits the panels of every target.
+template <class T>
+inline constexpr Index kMemberColumns = 4 * kLine<T>;
 
 /// Scratch with a row for each slot.
 template <class T>
 struct SlotRows {
   Sheets<T> sheets;
+  Index columns = 0;
   /// Read by the whole team. It has two sheets, so that one step writes while the last may still be read.
   bool shared = false;
 };
@@ -44,6 +49,11 @@ class Turn : public Step {
   /// Where a state goes for the following step.
   Grid<T> next(const SlotRows<T>& scratch) const { return sheet(scratch, step_ + 1); }
 
+  /// This thread's share of rows that are `size` wide. If that is not the layer's width, it may be empty.
+  Range columns_of(Index size) const {
+    return size == width ? columns : share_of(size, kMemberColumns<T>, thread_ % members_, members_);
+  }
+
   /// Waits until the whole team is here. Needed between writing shared rows and multiplying them.
   void meet() {
     if (members_ == 1) return;
@@ -64,6 +74,9 @@ class Turn : public Step {
 
   /// out = left @ right or out += left @ right, for this thread's columns in each block of the result.
   void multiply(Grid<const T> left, const Factor<T>& right, Grid<T> out, bool add = false);
+  /// out = left @ right for a result of any width, in the columns that columns_of() gives. Those start on a
+  /// cache line, so `out` may be shared.
+  void multiply_one_block(Grid<const T> left, const Factor<T>& right, Grid<T> out);
 
  private:
   template <class>
@@ -97,6 +110,8 @@ class Recurrence {
     Index width;
     Index gates;           ///< The recurrent weights are `width` x `gates * width`.
     Index blocks_touched;  ///< About how many times `width` values are read or written for each row.
+    /// If not 0, the recurrent weights have this many rows instead, and so many columns project the state.
+    Index projected_width = 0;
   };
 
   /// With `reverse`, sequences run from their last row.

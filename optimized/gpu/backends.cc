@@ -13,10 +13,21 @@
 namespace seqparity::gpu {
 namespace {
 
+/// The entries that every method fills, for when there is no device to ask.
+template <class T>
+Kernels<T> declared_kernels() {
+  const auto nothing = [](const auto&... /*arguments*/) {};
+  return {.gru = {nothing, nothing},
+          .lstm = {nothing, nothing},
+          .lstm_step = {nothing, nothing},
+          .seq_concat = {nothing, nothing},
+          .outer_product = {nothing, nothing}};
+}
+
 /// What a method declares, with nothing to run it.
 Backend declaration_of(Method method) {
-  static const Kernels<float> float32;
-  static const Kernels<double> float64;
+  static const Kernels<float> float32 = declared_kernels<float>();
+  static const Kernels<double> float64 = declared_kernels<double>();
   const char* name = method == Method::cuda ? "cuda" : method == Method::cublas ? "cublas" : "cublas-tf32";
   Backend backend = make_backend(name, float32, float64);
   // cuBLAS chooses its order of summation by the number of rows.

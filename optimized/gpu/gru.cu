@@ -24,7 +24,7 @@ struct GruAttributes {
         origin_mode(layer.origin_mode),
         linear_before_reset(layer.linear_before_reset) {}
 
-  SEQPARITY_DEVICE common::GruForm form() const {
+  SEQPARITY_DEVICE common::GruForm<Activation> form() const {
     return {gate, candidate, origin_mode != 0, linear_before_reset != 0};
   }
 };
@@ -54,7 +54,7 @@ struct GruForward {
   }
 
   SEQPARITY_DEVICE void finish(const Lane<T>& lane, Index step, int phase, const Quad<T>& sums) const {
-    const common::GruForm form = attributes.form();
+    const common::GruForm<Activation> form = attributes.form();
     const bool linear = form.linear_before_reset;
     const Index width = lane.width;
     const Index row = lane.row(step);
@@ -121,7 +121,7 @@ struct GruBackward {
   }
 
   SEQPARITY_DEVICE void finish(const Lane<T>& lane, Index step, int phase, const Quad<T>& sums) const {
-    const common::GruForm form = attributes.form();
+    const common::GruForm<Activation> form = attributes.form();
     const T carry = lane.slot(kCarry);
     if (form.linear_before_reset || phase == 1) {
       return enter(lane, step - 1, carry + sums.at[0] + sums.at[1] + sums.at[2]);
@@ -134,7 +134,7 @@ struct GruBackward {
   /// All of a step that needs no product. Before step 0 comes h0.
   SEQPARITY_DEVICE void enter(const Lane<T>& lane, Index step, T carry) const {
     if (step < 0) return put(d_h0, lane.in_row(lane.sequence), carry, d_gates.accumulate != 0);
-    const common::GruForm form = attributes.form();
+    const common::GruForm<Activation> form = attributes.form();
     const Index row = lane.row(step);
     const Quad<T> kept = gather_chains(saved + lane.in_row(row, 4), lane.width, 4);
     const T previous = lane.before(step, hidden, h0);

@@ -22,7 +22,9 @@ struct LstmAttributes {
         state(layer.state_activation),
         has_peephole(layer.peephole.present()) {}
 
-  SEQPARITY_DEVICE common::LstmForm form() const { return {gate, input, state, has_peephole != 0}; }
+  SEQPARITY_DEVICE common::LstmForm<Activation> form() const {
+    return {gate, input, state, has_peephole != 0};
+  }
 
   SEQPARITY_DEVICE common::Peephole<T> peephole(Index column, Index width) const {
     return {or_zero(weights, column), or_zero(weights, width + column), or_zero(weights, 2 * width + column)};

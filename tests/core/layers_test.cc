@@ -4,7 +4,10 @@
 
 #include <cmath>
 
+#include "cases/backend.h"
+#include "core/kernels.h"
 #include "core/sequence_to_batch.h"
+#include "layers/all.h"
 #include "reference/reference.h"
 
 namespace seqparity {
@@ -105,6 +108,82 @@ TEST_F(GruCall, BackwardTakesCopiesOfTheInputs) {
   layer.offsets = offsets_copy;
   layer.input = {input_copy.data(), 5, 6};
   EXPECT_NO_THROW(backward(reference::kernels<float>(), layer, saved, {}));
+}
+
+TEST_F(GruCall, AnActivationNeedsABackendThatHasIt) {
+  Kernels<float> kernels = reference::kernels<float>();
+  kernels.extras.clear();
+  layer.gate_activation = Activation::hard_sigmoid;
+  EXPECT_THAT([&] { forward(kernels, layer); },
+              ThrowsMessage<Error>(HasSubstr("gru: this backend has no hard_sigmoid")));
+  EXPECT_THAT(hidden, testing::Each(7));
+}
+
+struct OneRow : testing::Test {
+  std::vector<Index> offsets = {0, 1};
+  std::vector<double> input = {0.25, 0.5, 0.75, 1}, weight = std::vector<double>(8, 0.5), h0 = {2, -1};
+  std::vector<double> projection = {3, -2}, hidden = {7, 7};
+  Rnn<double> rnn = {.offsets = offsets,
+                     .input = {input.data(), 1, 1},
+                     .weight = {weight.data(), 1, 1},
+                     .h0 = {h0.data(), 1, 1},
+                     .hidden = {hidden.data(), 1, 1}};
+  Lstm<double> lstm = {.offsets = offsets,
+                       .input = {input.data(), 1, 4},
+                       .weight = {weight.data(), 2, 4},
+                       .h0 = {h0.data(), 1, 2},
+                       .hidden = {hidden.data(), 1, 2},
+                       .projection_weight = {projection.data(), 1, 2}};
+  Kernels<double> kernels = reference::kernels<double>();
+  Saved saved;
+};
+
+TEST_F(OneRow, RnnWithAHardSigmoid) {
+  rnn.activation = Activation::hard_sigmoid;
+  rnn.activation_alpha = 0.25;
+  forward(kernels, rnn, &saved);
+  EXPECT_EQ(hidden[0], 0.25 * (0.25 + 2 * 0.5) + 0.5);
+  const double upstream = 3;
+  double grad_weight = 0;
+  backward(kernels, rnn, saved, {.hidden = {&upstream, 1, 1}, .weight = {&grad_weight, 1, 1}});
+  EXPECT_EQ(grad_weight, 3 * 0.25 * 2);
+}
+
+TEST_F(OneRow, LstmWithAProjection) {
+  lstm.gate_activation = lstm.activation = lstm.state_activation = Activation::identity;
+  forward(kernels, lstm, &saved);
+  const double unprojected = 1.5 * (0.75 * 1);
+  EXPECT_THAT(hidden, ElementsAre(3 * unprojected, -2 * unprojected));
+  std::vector<double> gradient(2);
+  backward(kernels, lstm, saved, {.hidden = {h0.data(), 1, 2}, .projection_weight = {gradient.data(), 1, 2}});
+  EXPECT_THAT(gradient, ElementsAre(2 * unprojected, -unprojected));
+}
+
+TEST_F(OneRow, BackwardRefusesOtherParameters) {
+  lstm.gate_activation = lstm.state_activation = Activation::hard_sigmoid;
+  lstm.gate_activation_alpha = 0.25;
+  forward(kernels, lstm, &saved);
+  std::swap(lstm.gate_activation_alpha, lstm.state_activation_beta);
+  EXPECT_THAT([&] { backward(kernels, lstm, saved, {}); },
+              ThrowsMessage<Error>(HasSubstr("a call with other")));
+}
+
+TEST_F(OneRow, AProjectionNeedsABackendThatHasIt) {
+  kernels.extras.clear();
+  EXPECT_THAT([&] { forward(kernels, lstm); },
+              ThrowsMessage<Error>(HasSubstr("lstm: this backend has no projection_weight")));
+  EXPECT_THAT(hidden, testing::Each(7));
+}
+
+TEST_F(OneRow, ATableWithoutAnEntryRefusesTheLayerAndDoesNotDeclareIt) {
+  kernels.rnn = {};
+  const auto refusal = ThrowsMessage<Error>(HasSubstr("rnn: this backend does not have the layer"));
+  EXPECT_THAT([&] { forward(kernels, rnn); }, refusal);
+  EXPECT_THAT([&] { backward(kernels, rnn, saved, {}); }, refusal);
+  const Backend backend = make_backend("", reference::kernels<float>(), kernels);
+  EXPECT_NE(backend.support_for(rnn_layer(), DType::float32), nullptr);
+  EXPECT_EQ(backend.support_for(rnn_layer(), DType::float64), nullptr);
+  EXPECT_NE(backend.support_for(gated_recurrent_layer(), DType::float64), nullptr);
 }
 
 TEST(SequenceToBatch, RanksByLengthWithTiesByIndex) {

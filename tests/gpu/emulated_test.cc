@@ -51,6 +51,30 @@ TEST(Host, RunsANarrowLayerInAsManyLaunchesAtAnyLength) {
   EXPECT_EQ(launches_for(2), launches_for(50));
 }
 
+TEST(Host, RefusesWhatItHasNoKernelsFor) {
+  const gpu::StreamLease stream = gpu::new_stream();
+  for (const Method method : {Method::cuda, Method::cublas}) {
+    const gpu::Context context(method, *stream);
+    DeviceCase<Rnn<float>> rnn(stream, {"rnn", 1, {2}, 3});
+    DeviceCase<Lstm<float>> projected(stream, {"lstm", 1, {2}, 3, 0, "", 2});
+    DeviceCase<Lstm<float>> hard(stream, {"lstm", 1, {2}, 3, 0, "gate_activation=hard_sigmoid"});
+    EXPECT_THAT([&] { rnn.enqueue(context); }, ThrowsMessage<Error>(HasSubstr("does not have the layer")));
+    EXPECT_THAT([&] { projected.enqueue(context); },
+                ThrowsMessage<Error>(HasSubstr("has no projection_weight")));
+    EXPECT_THAT([&] { hard.enqueue(context); }, ThrowsMessage<Error>(HasSubstr("has no hard_sigmoid")));
+  }
+}
+
+TEST(Host, DeclaresTheLayersThatItHas) {
+  const Backend cuda = linked_backend(Method::cuda);
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    for (const Recipe& recipe : hash_recipes())
+      EXPECT_EQ(cuda.reason_to_skip(sample_case(recipe, dtype)), std::nullopt) << name_of(recipe, dtype);
+    for (const Recipe& recipe : extra_hash_recipes())
+      EXPECT_TRUE(cuda.reason_to_skip(sample_case(recipe, dtype))) << name_of(recipe, dtype);
+  }
+}
+
 TEST(Host, SaysWhenMemoryRunsOutAndGoesOnAfterwards) {
   const gpu::StreamLease stream = gpu::new_stream();
   const gpu::Context context(Method::cuda, *stream);

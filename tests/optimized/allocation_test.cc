@@ -69,6 +69,8 @@ TEST(Allocation, StopsAfterTheFirstCall) {
       {"gru", 1, {20}, 128, 0, "linear_before_reset=true,-bias,-h0"},
       {"gated_recurrent", 6, {9, 0, 15}, 24, 0, "schedule=sequence"},
       {"lstm", 40, {9, 0, 5}, 24, 0, "-cell"},
+      {"lstm", 40, {9, 0, 5}, 24, 7, "gate_activation=hard_sigmoid,gate_activation_alpha=0.3", 11},
+      {"rnn", 40, {9, 0, 5}, 24, 7, "activation=hard_sigmoid,accumulate"},
       {"lstm_step", 300, {}, 24},
       {"seq_concat", 9, {9, 0, 5}, 1, 0, "activation=sequence_softmax"},
       {"outer_product", 40, {}, 24, 50},
@@ -82,8 +84,8 @@ TEST(Allocation, StopsAfterTheFirstCall) {
 
 TEST(Allocation, InInferenceIsFarBelowTheSizeOfTheGates) {
   const std::string outputs = "-batch_gate,-batch_reset_hidden_prev,-batch_hidden";
-  for (const Recipe& recipe :
-       {Recipe{"gru", 4, {10000}, 64, 1, outputs}, Recipe{"lstm", 20000, {2}, 64, 1}}) {
+  for (const Recipe& recipe : {Recipe{"gru", 4, {10000}, 64, 1, outputs}, Recipe{"lstm", 20000, {2}, 64, 1},
+                               Recipe{"lstm", 4, {10000}, 64, 1, "", 8}, Recipe{"rnn", 4, {10000}, 64, 1}}) {
     const std::size_t gate_bytes = sizeof(float) * 40000 * 3 * 64;
     EXPECT_LT(bytes_allocated(cpu::kernels<float>(), recipe, false)[0], gate_bytes / 4);
     EXPECT_LT(bytes_allocated(openblas::kernels<float>(), recipe, false)[0], gate_bytes / 4);

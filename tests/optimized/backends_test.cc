@@ -5,8 +5,11 @@
 #include <cmath>
 #include <thread>
 
+#include "cases/binding.h"
+#include "optimized/cpu/cpu.h"
 #include "optimized/cpu/threads.h"
 #include "reference/backend.h"
+#include "reference/reference.h"
 #include "tests/optimized/hash_cases.h"
 #include "tests/optimized/on_each_target.h"
 
@@ -31,6 +34,16 @@ const std::vector<Recipe>& threaded_recipes() {
       {"gru", 3, {9, 8, 7}, 128},
       // Columns, because of the size of the weights.
       {"lstm", 5, {2, 3}, 257},
+      // rnn: whole sequences, columns, and teams.
+      {"rnn", 1500, {3, 1, 0, 2}, 10, 4, "accumulate"},
+      {"rnn", 1, {30}, 141, 5, "reverse=true,activation=hard_sigmoid"},
+      {"rnn", 3, {29, 28, 27}, 128},
+      // A projection: whole sequences; columns, with too few for every member and with more than the cell;
+      // teams.
+      {"lstm", 700, {3, 1, 0, 2}, 8, 0, "reverse=true", 5},
+      {"lstm", 1, {40}, 141, 5, "accumulate", 3},
+      {"lstm", 1, {9}, 130, 0, "gate_activation=hard_sigmoid", 201},
+      {"lstm", 3, {19, 18, 17}, 128, 0, "", 70},
       {"lstm_step", 600, {}, 21},
       {"outer_product", 50, {}, 37, 29},
       {"seq_concat", 90, {9, 0, 14}, 41, 0, "activation=softmax"},
@@ -55,7 +68,7 @@ void expect_close(const Result& got, const Result& want) {
 }
 
 TEST(Backends, AgreeWithTheReference) {
-  for (const std::vector<Recipe>* recipes : {&hash_recipes(), &threaded_recipes()}) {
+  for (const std::vector<Recipe>* recipes : {&hash_recipes(), &extra_hash_recipes(), &threaded_recipes()}) {
     for (const Recipe& recipe : *recipes) {
       SCOPED_TRACE(name_of(recipe, DType::float64));
       Case subject = sample_case(recipe, DType::float64);
@@ -69,12 +82,51 @@ TEST(Backends, AgreeWithTheReference) {
   }
 }
 
+TEST(Backends, DeclareWhatTheExtraRecipesNeed) {
+  for (const Backend& backend : {cpu::backend(), openblas::backend()}) {
+    for (const Recipe& recipe : extra_hash_recipes()) {
+      for (const DType dtype : {DType::float32, DType::float64})
+        EXPECT_EQ(backend.reason_to_skip(sample_case(recipe, dtype)), std::nullopt) << name_of(recipe, dtype);
+    }
+    for (const char* words : {"clip=1", "activation=elu", "input_forget=true"})
+      EXPECT_TRUE(backend.reason_to_skip(sample_case({"lstm", 1, {1}, 1, 0, words}, DType::float32)))
+          << words;
+  }
+}
+
+/// Through the typed calls, which validate.
+Backend called_by_type(const Kernels<double>& kernels) {
+  Backend backend;
+  backend.forward = [&](const Call& call) {
+    with_struct_of<double>(*call.layer, [&]<class Struct>(const Struct&) {
+      forward(kernels, bound_to<Struct>(call), call.saved);
+    });
+  };
+  backend.backward = [&](const Call& call) {
+    with_struct_of<double>(*call.layer, [&]<class Struct>(const Struct&) {
+      backward(kernels, bound_to<Struct>(call), *call.saved, bound_to<typename Struct::Gradients>(call));
+    });
+  };
+  return backend;
+}
+
+TEST(Backends, TypedCallsPassOnTheExtras) {
+  for (const Recipe& recipe : extra_hash_recipes()) {
+    SCOPED_TRACE(name_of(recipe, DType::float64));
+    const Case subject = sample_case(recipe, DType::float64);
+    const Result want = run_directly(reference::backend(), subject);
+    EXPECT_EQ(hash_of(run_directly(called_by_type(reference::kernels<double>()), subject)), hash_of(want));
+    expect_close(run_directly(called_by_type(cpu::kernels<double>()), subject), want);
+  }
+}
+
 TEST(Cpu, HasTheKeptHashesOnEveryTarget) {
   on_each_target([] { EXPECT_THAT(hash_mismatches(cpu::backend()), ::testing::IsEmpty()); });
 }
 
 TEST(Cpu, HashesTellAnotherOrderOfSummation) {
-  EXPECT_GT(hash_mismatches(reference::backend()).size(), hash_recipes().size());
+  EXPECT_GT(hash_mismatches(reference::backend()).size(),
+            hash_recipes().size() + extra_hash_recipes().size());
 }
 
 TEST(Cpu, HasTheSameBitsOnEveryTargetAtAnyThreadCount) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdio>
 #include <fstream>
+#include <set>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -54,6 +55,37 @@ const std::vector<Recipe>& hash_recipes() {
   return recipes;
 }
 
+const std::vector<Recipe>& extra_hash_recipes() {
+  static const std::vector<Index> ragged = {5, 0, 9, 1, 14, 2, 9};
+  static const std::vector<Recipe> recipes = {
+      {"rnn", 7, ragged, 1},
+      {"rnn", 100, ragged, 19},
+      {"rnn", 100, ragged, 17, 5, "reverse=true,activation=relu,accumulate"},
+      {"rnn", 9, ragged, 32, 0, "activation=sigmoid,-bias,-h0,-grad_final_hidden"},
+      {"rnn", 7, ragged, 7, 0, "activation=identity,-grad_hidden"},
+      {"rnn", 9, ragged, 3, 0, "extreme"},
+      {"rnn", 9, ragged, 5, 0, "extreme,activation=hard_sigmoid"},
+      {"rnn", 7, ragged, 21, 0, "activation=hard_sigmoid,activation_alpha=-0.7,activation_beta=0.3"},
+      {"rnn", 0, ragged, 4},
+      {"gru", 9, ragged, 19, 0, "gate_activation=hard_sigmoid"},
+      {"gru", 9, ragged, 6, 4,
+       "linear_before_reset=true,gate_activation=hard_sigmoid,gate_activation_alpha=0.3,gate_activation_beta="
+       "0.6,activation=hard_sigmoid,activation_alpha=0.9,activation_beta=0.1"},
+      {"lstm", 9, ragged, 18, 0, "gate_activation=hard_sigmoid"},
+      {"lstm", 9, ragged, 5, 0,
+       "gate_activation=hard_sigmoid,gate_activation_alpha=0.3,gate_activation_beta=0.6,activation=hard_"
+       "sigmoid,activation_alpha=0.9,activation_beta=0.1,state_activation=hard_sigmoid,state_activation_"
+       "alpha=1.7,state_activation_beta=0.2"},
+      {"lstm", 7, ragged, 3, 0, "", 1},
+      {"lstm", 100, ragged, 18, 0, "", 7},
+      {"lstm", 100, ragged, 9, 21, "reverse=true,accumulate,-cell", 35},
+      {"lstm", 9, ragged, 16, 0, "-peephole,-bias,-h0,-c0,-grad_hidden,-grad_projection_weight", 16},
+      {"lstm", 9, ragged, 4, 0, "extreme,gate_activation=hard_sigmoid", 2},
+      {"lstm", 3, {0}, 4, 0, "", 6},
+  };
+  return recipes;
+}
+
 std::string hash_of(const Result& result) {
   std::uint64_t hash = 0;
   const auto mix = [&](std::uint64_t word) {
@@ -72,11 +104,14 @@ std::string hash_of(const Result& result) {
 
 std::vector<std::string> hash_lines(const Backend& backend, int threads) {
   std::vector<std::string> lines;
-  for (const Recipe& recipe : hash_recipes()) {
-    for (const DType dtype : {DType::float32, DType::float64}) {
-      Case subject = sample_case(recipe, dtype);
-      subject.threads = threads;
-      lines.push_back(text(hash_of(run_directly(backend, subject)), " ", name_of(recipe, dtype)));
+  for (const std::vector<Recipe>* recipes : {&hash_recipes(), &extra_hash_recipes()}) {
+    for (const Recipe& recipe : *recipes) {
+      for (const DType dtype : {DType::float32, DType::float64}) {
+        Case subject = sample_case(recipe, dtype);
+        subject.threads = threads;
+        if (recipes == &extra_hash_recipes() && backend.reason_to_skip(subject)) continue;
+        lines.push_back(text(hash_of(run_directly(backend, subject)), " ", name_of(recipe, dtype)));
+      }
     }
   }
   return lines;
@@ -86,11 +121,10 @@ std::vector<std::string> hash_mismatches(const Backend& backend) {
   const char* path = SEQPARITY_SOURCE_DIR "/tests/optimized/hashes.txt";
   std::ifstream file(path);
   if (!file) throw Error(text(path, " cannot be read"));
-  std::vector<std::string> mismatches;
-  for (const std::string& line : hash_lines(backend, 1)) {
-    std::string kept;
-    if (!std::getline(file, kept) || kept != line) mismatches.push_back(line);
-  }
+  std::set<std::string> kept;
+  for (std::string line; std::getline(file, line);) kept.insert(line);
+  std::vector<std::string> mismatches = hash_lines(backend, 1);
+  std::erase_if(mismatches, [&](const std::string& line) { return kept.contains(line); });
   return mismatches;
 }
 

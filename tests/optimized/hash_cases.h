@@ -12,14 +12,17 @@
 namespace seqparity::testing {
 
 const std::vector<Recipe>& hash_recipes();
+/// Those for rnn, the projection and hard_sigmoid, which a backend may lack.
+const std::vector<Recipe>& extra_hash_recipes();
 
 /// Of the names and bits of all tensors. Every NaN counts as the same.
 std::string hash_of(const Result& result);
 
-/// What hashes.txt would hold for this backend: a line "HASH NAME" for each recipe and type.
+/// What hashes.txt would hold for this backend: a line "HASH NAME" for each recipe and type,
+/// less the extra ones that it does not declare.
 std::vector<std::string> hash_lines(const Backend& backend, int threads);
 
-/// The backend's lines that differ from those of hashes.txt. Empty if it has the same bits.
+/// The backend's lines that are not in hashes.txt. Empty if it has the same bits.
 std::vector<std::string> hash_mismatches(const Backend& backend);
 
 }  // namespace seqparity::testing

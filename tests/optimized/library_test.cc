@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cfenv>
+#include <limits>
 
 #include "cases/binding.h"
 #include "optimized/cpu/backends.h"
@@ -33,12 +34,19 @@ Backend backend_that_packs(std::optional<cpu::PackedWeights<float>>& packed) {
 TEST(PackedWeights, GiveTheSameBits) {
   const Case gru = sample_case({"gru", 5, {4, 0, 7}, 21, 6}, DType::float32);
   const Case lstm = sample_case({"lstm", 5, {4, 0, 7}, 19}, DType::float32);
+  const Case projected =
+      sample_case({"lstm", 5, {4, 0, 7}, 19, 3, "gate_activation=hard_sigmoid", 6}, DType::float32);
+  const Case rnn = sample_case({"rnn", 5, {4, 0, 7}, 21, 6}, DType::float32);
   std::optional<cpu::PackedWeights<float>> packed;
   on_each_target([&] {
     EXPECT_TRUE(run_directly(backend_that_packs<Gru<float>>(packed), gru) ==
                 run_directly(cpu::backend(), gru));
     EXPECT_TRUE(run_directly(backend_that_packs<Lstm<float>>(packed), lstm) ==
                 run_directly(cpu::backend(), lstm));
+    EXPECT_TRUE(run_directly(backend_that_packs<Lstm<float>>(packed), projected) ==
+                run_directly(cpu::backend(), projected));
+    EXPECT_TRUE(run_directly(backend_that_packs<Rnn<float>>(packed), rnn) ==
+                run_directly(cpu::backend(), rnn));
   });
 }
 
@@ -81,8 +89,27 @@ TEST_F(OneLstmRow, PackingRefusesBadShapes) {
   const auto pack = [&] { return cpu::PackedWeights<float>(layer); };
   layer.weight = {weight.data(), 2, 2};
   EXPECT_THAT(pack, ThrowsMessage<Error>(HasSubstr("weight is 2 x 2, but a width of 2 needs 2 x 8")));
+  layer.weight = {weight.data(), 1, 4};
+  layer.projection_weight = {input.data(), 1, 2};
+  EXPECT_THAT(pack, ThrowsMessage<Error>(HasSubstr("weight is 1 x 4, but a width of 1 needs 2 x 4")));
+  layer.projection_weight = {input.data(), 1, 0};
+  EXPECT_THAT(pack, ThrowsMessage<Error>(HasSubstr("projection_weight is missing or empty")));
+  layer.projection_weight = {};
   layer.weight = {};
   EXPECT_THAT(pack, ThrowsMessage<Error>(HasSubstr("weight is missing")));
+}
+
+TEST_F(OneLstmRow, RefusesAnActivationThatCpuLacks) {
+  layer.state_activation = Activation::elu;
+  EXPECT_THAT([&] { run(cpu::kernels<float>()); },
+              ThrowsMessage<Error>(HasSubstr("lstm: this backend has no elu")));
+  EXPECT_EQ(hidden, 0);
+}
+
+TEST_F(OneLstmRow, HardSigmoidKeepsANaN) {
+  layer.gate_activation = Activation::hard_sigmoid;
+  input[3] = std::numeric_limits<float>::quiet_NaN();
+  on_each_target([&] { EXPECT_THAT(run(cpu::kernels<float>()), ::testing::IsNan()); });
 }
 
 Case case_for_two_threads() {

@@ -25,7 +25,8 @@ Tensor random_tensor(const TensorSpec& spec, const Shape& shape, DType dtype, bo
   constexpr std::array kExtremes = {0.0,   -0.0,      1e-42,      -1e-310,    1e-20, 24.0,
                                     87.5,  -87.5,     -100.0,     -709.25,    709.5, 3e38,
                                     -1e30, kInfinity, -kInfinity, double{NAN}};
-  const bool is_matrix = spec.content == Content::weight || spec.content == Content::input_weight;
+  const bool is_matrix = spec.content == Content::weight || spec.content == Content::input_weight ||
+                         spec.content == Content::projection;
   Tensor tensor(dtype, shape);
   // A flat weight has 3 D^2 values.
   const double depth = shape.size() == 2 ? shape[0] : std::sqrt(static_cast<double>(shape[0]) / 3);
@@ -56,6 +57,7 @@ Case sample_case(const Recipe& recipe, DType dtype) {
   sizes['N'] = sizes['B'] = recipe.sequences;
   sizes['D'] = sizes['K'] = recipe.width;
   if (recipe.other_width > 0) sizes[layer.recurrent ? 'I' : 'M'] = recipe.other_width;
+  if (recipe.projected_width > 0) sizes['P'] = recipe.projected_width;
   if (!recipe.lengths.empty()) {
     sizes['T'] = sizes['L'] = offsets_from(recipe, 0).back();
     sizes['R'] = offsets_from(recipe, 1).back();
@@ -86,7 +88,8 @@ Case sample_case(const Recipe& recipe, DType dtype) {
 
 std::string name_of(const Recipe& recipe, DType dtype) {
   return text(recipe.layer, "/", name_of(dtype), "/", recipe.sequences, "x", recipe.width, "x",
-              recipe.other_width, "/", recipe.words);
+              recipe.other_width, recipe.projected_width > 0 ? text("x", recipe.projected_width) : "", "/",
+              recipe.words);
 }
 
 }  // namespace seqparity::testing

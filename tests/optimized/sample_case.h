@@ -19,6 +19,7 @@ struct Recipe {
   /// Separated by commas: "attribute=value", "-tensor" to leave a tensor out, "+state" to stream,
   /// "accumulate", and "extreme" to mix huge, tiny and non-finite values into the data.
   std::string words;
+  Index projected_width = 0;  ///< P, which adds a projection weight.
 };
 
 /// With every optional input and upstream gradient that it can have, and every output and gradient wanted.

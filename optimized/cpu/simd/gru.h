@@ -10,15 +10,16 @@ inline namespace SEQPARITY_TARGET {
 
 /// As for_step(), with the layer's form first. The usual activations get a loop in which they are constants.
 template <class T, class Body>
-SEQPARITY_FORMULA void for_gru_step(const Step& step, const Gru<T>& layer, const Body& body) {
-  const auto run = [&](Activation gate, Activation candidate) SEQPARITY_INLINED {
-    const common::GruForm form = {gate, candidate, layer.origin_mode, layer.linear_before_reset};
+SEQPARITY_FORMULA void for_gru_step(const Step& step, const common::GruForm<StepActivation<T>>& given,
+                                    const Body& body) {
+  const auto run = [&](const auto form) SEQPARITY_INLINED {
     for_step<T>(step, [&](Index slot, Index row, auto at) SEQPARITY_INLINED { body(form, slot, row, at); });
   };
-  if (layer.gate_activation == Activation::sigmoid && layer.activation == Activation::tanh) {
-    run(Activation::sigmoid, Activation::tanh);
+  if (given.gate.kind == Activation::sigmoid && given.candidate.kind == Activation::tanh) {
+    run(common::GruForm<Activation>{Activation::sigmoid, Activation::tanh, given.origin_mode,
+                                    given.linear_before_reset});
   } else {
-    run(layer.gate_activation, layer.activation);
+    run(given);
   }
 }
 
@@ -26,7 +27,7 @@ template <class T>
 void gru_gates(const Step& step, const GruStep<T>& arguments) {
   const GruStep<T> gru = arguments;
   const Index width = step.width;
-  for_gru_step(step, *gru.layer, [&](common::GruForm form, Index slot, Index row, auto at) SEQPARITY_INLINED {
+  for_gru_step(step, *gru.form, [&](const auto& form, Index slot, Index row, auto at) SEQPARITY_INLINED {
     const T* x = gru.input.of(slot, row);
     const T* bias = gru.input.bias;
     const T* sums = gru.gate_sums.row(slot);
@@ -41,9 +42,8 @@ void gru_gates(const Step& step, const GruStep<T>& arguments) {
 template <class T>
 void gru_output(const Step& step, const GruStep<T>& arguments) {
   const GruStep<T> gru = arguments;
-  const Matrix<T> hidden = gru.layer->hidden;
   const Index width = step.width;
-  for_gru_step(step, *gru.layer, [&](common::GruForm form, Index slot, Index row, auto at) SEQPARITY_INLINED {
+  for_gru_step(step, *gru.form, [&](const auto& form, Index slot, Index row, auto at) SEQPARITY_INLINED {
     T* gates = gru.gates_of(slot, row);
     const Pack<T> a = at.get(gru.input.of(slot, row) + 2 * width) + at.get(gru.input.bias + 2 * width);
     const Pack<T> r = at.get(gates + width);
@@ -53,7 +53,7 @@ void gru_output(const Step& step, const GruStep<T>& arguments) {
     const Pack<T> c = common::gru_candidate(form, a, r, sum);
     const Pack<T> h = common::gru_blend(form, at.get(gates), c, previous);
     at.set(gru.next.row(slot), h);
-    at.set(hidden.row(row), h);
+    at.set(gru.hidden.row(row), h);
     if (!gru.saved) return;
     at.set(gates + 2 * width, c);
     at.set(gates + 3 * width, form.linear_before_reset ? sum : r * previous);
@@ -64,7 +64,7 @@ template <class T>
 void gru_output_backward(const Step& step, const GruStepBackward<T>& arguments) {
   const GruStepBackward<T> gru = arguments;
   const Index width = step.width;
-  for_gru_step(step, *gru.layer, [&](common::GruForm form, Index slot, Index row, auto at) SEQPARITY_INLINED {
+  for_gru_step(step, *gru.form, [&](const auto& form, Index slot, Index row, auto at) SEQPARITY_INLINED {
     const T* saved = gru.saved.row(row);
     T* d_sums = gru.d_sums.row(slot);
     T* d_gates = gru.d_gates.row(row);
@@ -90,7 +90,7 @@ template <class T>
 void gru_reset_backward(const Step& step, const GruStepBackward<T>& arguments) {
   const GruStepBackward<T> gru = arguments;
   const Index width = step.width;
-  for_gru_step(step, *gru.layer, [&](common::GruForm form, Index slot, Index row, auto at) SEQPARITY_INLINED {
+  for_gru_step(step, *gru.form, [&](const auto& form, Index slot, Index row, auto at) SEQPARITY_INLINED {
     const Pack<T> r = at.get(gru.saved.row(row) + width);
     const Pack<T> d_product = at.get(gru.d_reset.row(slot));
     const Pack<T> d_r = common::gru_reset_backward(form, r, at.get(gru.previous.row(row)), d_product);

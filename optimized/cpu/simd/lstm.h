@@ -10,15 +10,9 @@ namespace seqparity::optimized {
 inline namespace SEQPARITY_TARGET {
 
 /// What all rows of an Lstm or an LstmStep have in common, and access to their four blocks.
-template <class T>
+template <class T, class A>
 struct LstmBlocks {
   using Gates = common::LstmGates<Pack<T>>;
-
-  template <class Layer>
-  SEQPARITY_FORMULA explicit LstmBlocks(const Layer& layer)
-      : form{layer.gate_activation, layer.activation, layer.state_activation, layer.peephole.present()},
-        weights(layer.peephole.data()),
-        width(layer.hidden.columns()) {}
 
   template <class At>
   SEQPARITY_FORMULA common::Peephole<Pack<T>> peephole(At at) const {
@@ -48,29 +42,37 @@ struct LstmBlocks {
     return {a.g + b.g, a.i + b.i, a.f + b.f, a.o + b.o};
   }
 
-  common::LstmForm form;
+  common::LstmForm<A> form;
   const T* weights;
   Index width;
 };
 
 /// Calls run(blocks). The usual activations get a call in which they are constants.
-template <class T, class Layer, class Run>
-SEQPARITY_FORMULA void with_blocks(const Layer& layer, const Run& run) {
-  LstmBlocks<T> blocks(layer);
-  const common::LstmForm form = blocks.form;
-  if (form.gate != Activation::sigmoid || form.input != Activation::tanh || form.state != Activation::tanh) {
+template <class T, class A, class Run>
+SEQPARITY_FORMULA void with_blocks(const LstmBlocks<T, A>& blocks, const Run& run) {
+  const common::LstmForm<A>& form = blocks.form;
+  if (common::kind_of(form.gate) != Activation::sigmoid || common::kind_of(form.input) != Activation::tanh ||
+      common::kind_of(form.state) != Activation::tanh) {
     return run(blocks);
   }
-  blocks.form = {Activation::sigmoid, Activation::tanh, Activation::tanh, form.peephole};
-  run(blocks);
+  run(LstmBlocks<T, Activation>{{Activation::sigmoid, Activation::tanh, Activation::tanh, form.peephole},
+                                blocks.weights,
+                                blocks.width});
+}
+
+template <class T>
+SEQPARITY_FORMULA LstmBlocks<T, Activation> blocks_of(const LstmStep<T>& layer) {
+  return {{layer.gate_activation, layer.activation, layer.state_activation, layer.peephole.present()},
+          layer.peephole.data(),
+          layer.hidden.columns()};
 }
 
 /// In two sweeps, because the processor cannot overlap a chain of two activations with its neighbours.
 template <class T>
 void lstm(const Step& step, const LstmSequenceStep<T>& arguments) {
   const LstmSequenceStep<T> lstm = arguments;  // Or the compiler would load them again after every store.
-  const Matrix<T> hidden = lstm.layer->hidden;
-  with_blocks<T>(*lstm.layer, [&](const LstmBlocks<T> blocks) SEQPARITY_INLINED {
+  const LstmBlocks<T, StepActivation<T>> given = {*lstm.form, lstm.peephole, step.width};
+  with_blocks(given, [&](const auto blocks) SEQPARITY_INLINED {
     const auto x = [&](Index slot, Index row, auto at) SEQPARITY_INLINED {
       const auto a = blocks.sum(blocks.get(at, lstm.input.of(slot, row)), blocks.get(at, lstm.input.bias));
       return blocks.sum(a, blocks.get(at, lstm.sums.row(slot)));
@@ -89,7 +91,7 @@ void lstm(const Step& step, const LstmSequenceStep<T>& arguments) {
       const Pack<T> o = common::lstm_gate(blocks.form, x(slot, row, at).o, blocks.peephole(at).o, c);
       const Pack<T> h = common::lstm_hidden(blocks.form, o, c);
       at.set(lstm.next.row(slot), h);
-      at.set(hidden.row(row), h);
+      if (lstm.hidden) at.set(lstm.hidden.row(row), h);
       if (lstm.cells) at.set(lstm.cells.row(row), c);
       if (lstm.saved) at.set(lstm.saved.row(row) + 3 * blocks.width, o);
     });
@@ -99,7 +101,8 @@ void lstm(const Step& step, const LstmSequenceStep<T>& arguments) {
 template <class T>
 void lstm_backward(const Step& step, const LstmSequenceStepBackward<T>& arguments) {
   const LstmSequenceStepBackward<T> lstm = arguments;
-  with_blocks<T>(*lstm.layer, [&](const LstmBlocks<T> blocks) SEQPARITY_INLINED {
+  const LstmBlocks<T, StepActivation<T>> given = {*lstm.form, lstm.peephole, step.width};
+  with_blocks(given, [&](const auto blocks) SEQPARITY_INLINED {
     for_step<T>(step, [&](Index slot, Index row, auto at) SEQPARITY_INLINED {
       const common::LstmCell<Pack<T>> cell = {blocks.get(at, lstm.saved.row(row)),
                                               at.get(lstm.previous_cells.row(row)),
@@ -118,7 +121,7 @@ template <class T>
 void lstm_step(const LstmStep<T>& layer, Range rows) {
   Writer<T> cells = row_writer(layer.cell, rows);
   Writer<T> hiddens = row_writer(layer.hidden, rows);
-  with_blocks<T>(layer, [&](const LstmBlocks<T> blocks) SEQPARITY_INLINED {
+  with_blocks(blocks_of(layer), [&](const auto blocks) SEQPARITY_INLINED {
     for (Index row = rows.begin; row < rows.end; ++row) {
       const T* x = layer.input.row(row);
       const T* previous = layer.c0.row(row);
@@ -151,7 +154,7 @@ void lstm_step_backward(const LstmStepBackward<T>& call, Range rows) {
   T* sums = call.peephole_sums;
   Writer<T> d_inputs = row_writer(call.gradients->input, rows, accumulate);
   Writer<T> d_cells = row_writer(call.gradients->c0, rows, accumulate);
-  with_blocks<T>(*call.layer, [&](const LstmBlocks<T> blocks) SEQPARITY_INLINED {
+  with_blocks(blocks_of(*call.layer), [&](const auto blocks) SEQPARITY_INLINED {
     for (Index row = rows.begin; row < rows.end; ++row) {
       const T* input = call.layer->input.row(row);
       const T* previous = call.layer->c0.row(row);

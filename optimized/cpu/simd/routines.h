@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/layers.h"
+#include "optimized/common/forms.h"
 #include "optimized/cpu/grid.h"
 
 // The vectorised routines, as one table for each instruction set. None touches memory outside the elements
@@ -88,15 +89,19 @@ struct StepInput {
 };
 
 template <class T>
+using StepActivation = common::ActivationWithParameters<T>;
+
+template <class T>
 struct GruStep {
-  const Gru<T>* layer;
+  const common::GruForm<StepActivation<T>>* form;
   StepInput<T> input;
   const T* state_bias;
   Grid<T> gate_sums;  ///< h' @ gate_weight; also holds u and r, if nothing is saved.
   Grid<const T> state_sums;
   Grid<const T> previous;
-  Grid<T> reset;  ///< r * h'
-  Grid<T> next;   ///< May be `previous`.
+  Grid<T> reset;   ///< r * h'
+  Grid<T> next;    ///< May be `previous`.
+  Grid<T> hidden;  ///< By row.
   /// By row; optional. u, r, c, and r * h' or, with linear_before_reset, the sum that r multiplies.
   Grid<T> saved;
 
@@ -106,7 +111,7 @@ struct GruStep {
 
 template <class T>
 struct GruStepBackward {
-  const Gru<T>* layer;
+  const common::GruForm<StepActivation<T>>* form;
   Grid<const T> saved;     ///< By row.
   RowSource<T> previous;   ///< By row.
   Grid<const T> upstream;  ///< By row.
@@ -119,23 +124,44 @@ struct GruStepBackward {
 
 template <class T>
 struct LstmSequenceStep {
-  const Lstm<T>* layer;
+  const common::LstmForm<StepActivation<T>>* form;
+  const T* peephole;
   StepInput<T> input;
   Grid<const T> sums;  ///< h' @ weight
   Grid<T> cell;        ///< c', which becomes c.
-  Grid<T> next;
-  Grid<T> cells;  ///< By row; optional.
-  Grid<T> saved;  ///< By row; optional. g, i, f, o.
+  Grid<T> next;        ///< h, before any projection.
+  Grid<T> hidden;      ///< By row; optional. The same values as `next`.
+  Grid<T> cells;       ///< By row; optional.
+  Grid<T> saved;       ///< By row; optional. g, i, f, o.
 };
 
 template <class T>
 struct LstmSequenceStepBackward {
-  const Lstm<T>* layer;
+  const common::LstmForm<StepActivation<T>>* form;
+  const T* peephole;
   Grid<const T> saved, cells;                    ///< By row.
   RowSource<T> previous_cells;                   ///< By row.
   Grid<const T> upstream_hidden, upstream_cell;  ///< By row.
   Grid<const T> carry_hidden;
   Grid<T> carry_cell;  ///< The gradient of c, which becomes that of c'.
+  Grid<T> d_sums;
+  Grid<T> d_gates;  ///< By row: the same values as d_sums.
+};
+
+template <class T>
+struct RnnStep {
+  StepActivation<T> activation;
+  StepInput<T> input;
+  Grid<const T> sums;  ///< h' @ weight
+  Grid<T> next;
+  Grid<T> hidden;  ///< By row.
+};
+
+template <class T>
+struct RnnStepBackward {
+  StepActivation<T> activation;
+  Grid<const T> hidden, upstream;  ///< By row.
+  Grid<const T> carry;
   Grid<T> d_sums;
   Grid<T> d_gates;  ///< By row: the same values as d_sums.
 };
@@ -181,6 +207,8 @@ struct Routines {
   void (*gru_reset_backward)(const Step&, const GruStepBackward<T>&);
   void (*lstm)(const Step&, const LstmSequenceStep<T>&);
   void (*lstm_backward)(const Step&, const LstmSequenceStepBackward<T>&);
+  void (*rnn)(const Step&, const RnnStep<T>&);
+  void (*rnn_backward)(const Step&, const RnnStepBackward<T>&);
 
   void (*lstm_step)(const LstmStep<T>&, Range rows);
   void (*lstm_step_backward)(const LstmStepBackward<T>&, Range rows);

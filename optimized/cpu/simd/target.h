@@ -25,6 +25,7 @@ HWY_BEFORE_NAMESPACE();
 #include "optimized/cpu/simd/lstm.h"
 #include "optimized/cpu/simd/outer_product.h"
 #include "optimized/cpu/simd/product.h"
+#include "optimized/cpu/simd/rnn.h"
 #include "optimized/cpu/simd/seq_concat.h"
 
 #ifdef SEQPARITY_HIGHWAY_TARGET
@@ -47,6 +48,8 @@ constexpr Routines<T> kRoutines = {
     .gru_reset_backward = gru_reset_backward<T>,
     .lstm = lstm<T>,
     .lstm_backward = lstm_backward<T>,
+    .rnn = rnn<T>,
+    .rnn_backward = rnn_backward<T>,
     .lstm_step = lstm_step<T>,
     .lstm_step_backward = lstm_step_backward<T>,
     .concat = concat<T>,
