@@ -47,8 +47,7 @@ Case speech_case(Index more_sequences, Index longer, int threads) {
                                         {"h0", "random"},
                                         {"input_weight", "absent"}},
                             .threads = threads};
-  for (const AttributeSpec& spec : gru_layer().attributes)
-    request.classes[spec.name] = spec.choices[spec.fallback];
+  for (const AttributeSpec& spec : gru_layer().attributes) request.classes[spec.name] = spec.default_value();
   for (int s = 0; s < 32; ++s)
     request.lengths.insert(request.lengths.end(), more_sequences, longer * random.between(50, 200));
   return fuzz::generate(gru_layer(), DType::float32, request, random);

@@ -211,6 +211,11 @@ class Editor {
     for (const NodeId value : values_) {
       if (can_stand_in(value, place) && texts_[value] != texts_[place.value])
         add_at(place, texts_[value], [value](Graph&, NodeId) { return value; });
+      if (can_stand_in(value, place) && graph_[value].attribute == "gate_activation" &&
+          !graph_[value].backward && value != place.value) {
+        add_at(place, "1 - " + texts_[value],
+               [=](Graph& graph, NodeId) { return add_node(graph, backward, Op::complement, {value}); });
+      }
     }
     if (place.kind == Place::Kind::gradient_left) {
       add(place.key + " transposed", [k = place.owner](Graph& graph, double) {
@@ -273,7 +278,9 @@ class Editor {
   void add_renamings(const Statement& statement) {
     std::map<NodeId, std::vector<Place>> uses;
     for (const Place& place : statement.places) {
-      if (place.kind == Place::Kind::operand && is_variable(place.value)) uses[place.value].push_back(place);
+      if (place.kind == Place::Kind::operand &&
+          (is_variable(place.value) || graph_[place.value].backward != backward_))
+        uses[place.value].push_back(place);
     }
     const auto put = [](Graph& graph, const std::vector<Place>& places, NodeId value) {
       for (const Place& place : places) graph[place.owner].operands[place.slot] = value;
@@ -398,6 +405,10 @@ NodeId detach(Graph& graph, NodeId id) {
 }
 
 Graph spelled_out(Graph graph, bool backward) {
+  // A kernel may get the gates' gradients right in one product and wrong in another.
+  for (Gradient& gradient : graph.gradients) {
+    if (graph[gradient.value].op == Op::concat) gradient.value = graph.add(graph[gradient.value]);
+  }
   for (NodeId id = 0; id < graph.size(); ++id) {
     // What narrows a gradient holds only for the right equations.
     for (NodeId& operand : graph[id].operands)

@@ -94,7 +94,7 @@ bool Failure::confirms(const Judgement& again, bool widens) const {
          });
 }
 
-bool Failure::fits(const std::function<bool(Variant&)>& reread) const {
+bool Failure::fits(const std::function<bool(Variant&)>& reread, bool whole_result) const {
   const auto is_refuted = [](const Sample& part) {
     return refutes(judge(part.subject, part.result, part.contract), part);
   };
@@ -104,6 +104,8 @@ bool Failure::fits(const std::function<bool(Variant&)>& reread) const {
   }
   Variant variant{subject, result, contract};
   variant.subject.wanted.clear();
+  // Backward may or may not follow a wrong forward pass.
+  if (failed_forward() && !whole_result) variant.forget_backward();
   if (!reread(variant) || !is_valid(variant)) return false;
   if (sample_ && reach == Reach::batch) {
     if (const std::optional<Sample> part = sample_of(variant, judgement); part && is_refuted(*part))

@@ -75,8 +75,8 @@ class Failure {
   /// Whether an explanation is still to be tried: it is asked for, and no variant of it has fitted yet.
   bool open(const std::string& id) const;
   /// Whether the result is right once `reread` has changed the problem. `reread` returns false if it does not
-  /// apply.
-  bool fits(const std::function<bool(Variant&)>& reread) const;
+  /// apply. If forward failed, only that must be right, unless `whole_result`.
+  bool fits(const std::function<bool(Variant&)>& reread, bool whole_result = false) const;
   /// Whether it is right for other equations: its outputs if they failed, and else its gradients.
   bool fits(const Graph& edited) const;
 

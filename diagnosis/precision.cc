@@ -72,25 +72,27 @@ void try_looser_contracts(Failure& failure, bool tentative) {
   };
   for (const Contract& looser : standard_contracts()) {
     if (coarseness(looser) <= coarseness(failure.contract)) continue;
-    const std::size_t before = failure.found().size();
-    failure.suppose({.id = "contract:" + looser.name,
-                     .words = text("meets ", looser.name, " but not ", failure.contract.name),
-                     .tentative = tentative},
-                    [&](Variant& variant) {
-                      variant.contract = looser;
-                      return true;
-                    });
+    const auto loosen = [&](Variant& variant) {
+      variant.contract = looser;
+      return true;
+    };
+    if (!failure.open("contract:" + looser.name) || !failure.fits(loosen, true)) continue;
+    failure.accept({.id = "contract:" + looser.name,
+                    .words = text("meets ", looser.name, " but not ", failure.contract.name),
+                    .tentative = tentative});
     // tf32 is no finer than float16, but rounds other things.
-    if (failure.found().size() > before && (looser.operand == 0 || !failure.is_small())) return;
+    if (looser.operand == 0 || !failure.is_small()) return;
   }
 }
 
 void try_activation_error(Failure& failure, bool tentative) {
   const auto fits_with = [&](double error) {
-    return failure.fits([&](Variant& variant) {
-      variant.contract.act = error;
-      return true;
-    });
+    return failure.fits(
+        [&](Variant& variant) {
+          variant.contract.act = error;
+          return true;
+        },
+        true);
   };
   // An activation cannot be wrong in sums over the batch and right in all their rows, though slack for it
   // would add up to cover much.

@@ -204,10 +204,10 @@ std::vector<Fault> faults_of(const Row& row) {
   // A report of the first release keeps its findings apart.
   const auto same_fault = [](const FindingGroup& a, const FindingGroup& b) {
     const Finding &x = a.example, &y = b.example;
-    const bool same_cause =
-        x.explanation == y.explanation &&
-        (!x.explanation.empty() ||
-         (x.site == y.site && x.property.ends_with("ward_bound") && y.property.ends_with("ward_bound")));
+    const bool both_bounds = x.property.ends_with("ward_bound") && y.property.ends_with("ward_bound");
+    const bool same_cause = !y.explanation.empty()
+                                ? x.explanation == y.explanation
+                                : x.site == y.site && (x.explanation.empty() ? both_bounds : y.site != "");
     return x.site && y.site && same_cause && x.severity == y.severity && a.waiver == b.waiver;
   };
   std::vector<Fault> faults;

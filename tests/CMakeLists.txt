@@ -17,6 +17,6 @@ endfunction()
 
 option(SEQPARITY_UNITY_TESTS "Compile each test program as one unit" ON)
 
-foreach(folder core optimized gpu oracle formats selftest reports harness cli plugins)
+foreach(folder core optimized gpu oracle diagnosis formats selftest reports harness cli plugins)
   add_subdirectory(${folder})
 endforeach()

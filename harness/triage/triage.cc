@@ -51,6 +51,9 @@ std::optional<Finding> same_finding(const Outcome& outcome, const Finding& findi
 }
 
 std::string without_cause(const Finding& finding, const Vocabulary& names) {
+  const std::string site = finding.site.value_or("");
+  if (!site.empty() && site != finding.tensor)
+    return "no known explanation fits; the equation that first goes wrong is that of " + site;
   if (!finding.miss) return "no known explanation fits";
   return text("no known explanation fits; the first to go wrong is ", names.tensor(finding.tensor), " at ",
               names.position(finding.tensor, finding.miss->position));
@@ -73,8 +76,8 @@ void apply_cause(Outcome& outcome, const std::optional<Explanation>& cause, cons
   for (Finding& finding : outcome.findings) {
     if (!finding.diagnosis.empty() || finding.severity != Severity::failure) continue;
     finding.explanation = cause ? cause->id : "";
-    finding.diagnosis = cause && !cause->words.empty() ? cause->words : without_cause(finding, names);
     finding.site = cause ? cause->site : "";
+    finding.diagnosis = cause && !cause->words.empty() ? cause->words : without_cause(finding, names);
   }
 }
 

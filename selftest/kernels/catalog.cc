@@ -36,6 +36,13 @@ Faults& Faults::claims(Claim claim) {
   return *this;
 }
 
+Faults& Faults::takes(std::string_view extra) {
+  Support& support = list_.back().backend.supports.front();
+  support.limits =
+      Limits::with_extras(*support.layer, [&](const std::string& name) { return name == extra; });
+  return *this;
+}
+
 Faults& Faults::only_warns() {
   list_.back().expect = SelftestKernel::Expect::warning;
   return *this;

@@ -36,6 +36,8 @@ class Faults {
 
   Faults& in(DType dtype);
   Faults& claims(Claim claim);
+  /// An extra input, attribute or activation.
+  Faults& takes(std::string_view extra);
   Faults& only_warns();
   Faults& needs_more(std::string_view reason);
   Faults& needs_large();
@@ -47,6 +49,7 @@ class Faults {
 
 void add_layout_faults(std::vector<SelftestKernel>& list);
 void add_formula_faults(std::vector<SelftestKernel>& list);
+void add_cell_faults(std::vector<SelftestKernel>& list);
 void add_numeric_faults(std::vector<SelftestKernel>& list);
 void add_gradient_faults(std::vector<SelftestKernel>& list);
 void add_memory_faults(std::vector<SelftestKernel>& list);

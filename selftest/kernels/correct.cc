@@ -50,7 +50,7 @@ float tanh_through_exp(float x) { return 1 - 2 / (std::exp(2 * x) + 1); }
 float paddle_sigmoid(float x) { return 1 / (1 + std::exp(-std::clamp(x, -40.0F, 13.0F))); }
 float paddle_tanh(float x) { return 2 / (1 + std::exp(std::min(-2 * x, 40.0F))) - 1; }
 
-/// Adds a kernel for every layer, with every claim.
+/// Adds a kernel for every layer of the engine, with every claim.
 [[gnu::noinline]] Backend& add(std::vector<SelftestKernel>& list, std::string_view name,
                                std::string_view description, const Body& body,
                                std::initializer_list<DType> dtypes = {DType::float32},
@@ -59,6 +59,7 @@ float paddle_tanh(float x) { return 2 / (1 + std::exp(std::min(-2 * x, 40.0F))) 
                   SelftestKernel::Expect::pass});
   Backend& backend = list.back().backend;
   for (const Layer* layer : all_layers()) {
+    if (layer == &rnn_layer()) continue;
     for (const DType dtype : dtypes) backend.supports.push_back({layer, dtype, std::string(contract)});
   }
   backend.claims = all_claims();
@@ -90,6 +91,17 @@ void add_orders_and_forms(std::vector<SelftestKernel>& list) {
       Style{.blend = Blend::multiplied_out, .slope = Slope::rearranged});
   add(list, "other-activation-formulas", "Computes sigmoid through tanh, and tanh through exp",
       Style{.blend = Blend::from_first, .sigmoid = sigmoid_through_tanh, .tanh = tanh_through_exp});
+  Backend& cells = add(list, "extras-in-double", "Has every layer and extra, and computes them in float64",
+                       [](Pass& pass) {
+                         pass.convert(DType::float64);
+                         pass.run();
+                       });
+  withdraw_chunks(cells);
+  cells.supports.clear();
+  for (const Layer* layer : all_layers()) {
+    if (!layer->extra_attributes.empty())
+      cells.supports.push_back({.layer = layer, .limits = Limits::everything(*layer)});
+  }
   withdraw_chunks(add(list, "double-inside", "Computes and carries everything in float64", [](Pass& pass) {
     pass.convert(DType::float64);
     pass.run({});

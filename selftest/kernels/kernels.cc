@@ -9,6 +9,7 @@ const std::vector<SelftestKernel>& selftest_kernels() {
     std::vector<SelftestKernel> list;
     selftest::add_layout_faults(list);
     selftest::add_formula_faults(list);
+    selftest::add_cell_faults(list);
     selftest::add_numeric_faults(list);
     selftest::add_gradient_faults(list);
     selftest::add_memory_faults(list);

@@ -1,6 +1,6 @@
 seqparity_test(oracle
-  SOURCES bound_test.cc diagnosis_test.cc golden_test.cc radii_test.cc truth_test.cc
-  USES seqparity::diagnosis seqparity::golden seqparity::openblas seqparity::reference)
+  SOURCES bound_test.cc golden_test.cc radii_test.cc truth_test.cc
+  USES seqparity::fuzz seqparity::golden seqparity::openblas seqparity::reference)
 
 # Apart from the tests, because it needs optimising.
 add_library(simulated_kernel STATIC rules/computation.cc rules/kernel.cc rules/layers.cc)

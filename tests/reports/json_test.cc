@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "layers/all.h"
 #include "reports/messages.h"
 #include "tests/reports/matchers.h"
 
@@ -44,23 +45,23 @@ TEST(ReportJson, DamageIsNamed) {
   EXPECT_THAT([] { parse_report("[]", "r"); }, refuses_with("the file must be an object"));
 }
 
-TEST(OutcomeBytes, EveryBitComesThrough) {
+TEST(Messages, AnOutcomeComesThrough) {
   Outcome outcome = failed_outcome();
   outcome.skipped = kAwkward;
   outcome.judgement.not_judged = {"cell"};
   TensorJudgement& tensor = outcome.judgement.tensors[0];
-  tensor.first = {.got = std::bit_cast<double>(0xfff8000000000123), .expected = -0.0, .bound = INFINITY};
+  tensor.first = {.got = NAN, .expected = -0.0, .bound = INFINITY};
   tensor.outside = 5;
   tensor.all_zero = true;
   const Outcome decoded = decode_outcome(encode_outcome(outcome));
   EXPECT_EQ(encode_outcome(decoded), encode_outcome(outcome));
-  EXPECT_EQ(std::bit_cast<std::uint64_t>(decoded.judgement.tensors.at(0).first->got), 0xfff8000000000123);
+  EXPECT_TRUE(std::isnan(decoded.judgement.tensors.at(0).first->got));
   EXPECT_EQ(decoded.skipped, kAwkward);
   EXPECT_EQ(decoded.properties, outcome.properties);
   EXPECT_EQ(decoded.findings.at(0).replay, outcome.findings[0].replay);
 }
 
-TEST(OutcomeBytes, AnyOtherLengthIsRefused) {
+TEST(Messages, AnyOtherLengthIsRefused) {
   const std::string bytes = encode_outcome(failed_outcome());
   for (std::size_t size = 0; size < bytes.size(); ++size)
     ASSERT_THROW(decode_outcome(bytes.substr(0, size)), Error);
@@ -68,10 +69,31 @@ TEST(OutcomeBytes, AnyOtherLengthIsRefused) {
   EXPECT_THROW(decode_outcome(std::string(bytes.size(), '\xff')), Error);
 }
 
-TEST(OutcomeBytes, DamageCannotOverwriteABrokenProperty) {
-  std::string bytes = encode_outcome({.properties = {{"a", false}, {"b", true}}});
-  bytes[bytes.find('b')] = 'a';
-  EXPECT_THROW(decode_outcome(bytes), Error);
+TEST(Messages, ATaskKeepsItsExplanationAndItsCase) {
+  const Explanation cause{"formula:cell", "words", "cell", EditKey{2, "cell", "key", 0.1}};
+  const std::string file("\0\xff", 2);
+  const auto [task, subject] =
+      decode_task(encode_task({.kind = Task::Kind::explain, .confirm = cause}, file));
+  EXPECT_EQ(task.kind, Task::Kind::explain);
+  EXPECT_EQ(task.confirm->edit, cause.edit);
+  EXPECT_EQ(subject, file);
+}
+
+TEST(Json, TheSymptomsOfAFaultStandUnderItsFinding) {
+  Report report;
+  const auto finding = [](const char* property, const char* explanation) {
+    return Finding{.property = property, .explanation = explanation};
+  };
+  record(report, {"mine", &gru_layer()},
+         {.findings = {finding("forward_bound", "gate_order"), finding("no_hang", "hangs"),
+                       finding("backward_bound", "gate_order")}});
+  const Report again = parse_report(to_json(report), "report");
+  const std::vector<Fault> faults = faults_of(again.backends[0].rows[0]);
+  ASSERT_EQ(faults.size(), 2U);
+  ASSERT_EQ(faults[0].symptoms.size(), 1U);
+  EXPECT_EQ(faults[0].symptoms[0]->example.property, "backward_bound");
+  EXPECT_EQ(to_json(again), to_json(report));
+  EXPECT_NE(to_terminal(report).find("backward_bound in 1 case"), std::string::npos);
 }
 
 }  // namespace

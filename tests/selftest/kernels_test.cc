@@ -127,7 +127,7 @@ TEST(SelftestKernels, FaultsCoverEveryKindAndLayer) {
   EXPECT_EQ(kinds, (std::set<std::string>{"Empty input", "Reverse", "State routing", "Convention",
                                           "Bias, peephole", "Width", "Activation", "Precision", "Gradient",
                                           "Stale memory", "Between calls", "Order of work",
-                                          "Concat, outer product", "Index overflow", "Other"}));
+                                          "Concat, outer product", "Index overflow", "Extras", "Other"}));
   EXPECT_EQ(layers.size(), all_layers().size());
 }
 
@@ -136,7 +136,7 @@ TEST(SelftestKernels, CausesNameTensorsAndAttributesOfTheLayer) {
     const Layer& layer = *kernel.backend.supports.front().layer;
     for (const std::string& cause : kernel.causes) {
       const std::vector<std::string> parts = split(cause, ':');
-      if (parts.size() == 1 || parts[0] == "contract") continue;
+      if (parts.size() == 1 || parts[0] == "contract" || parts[0] == "formula") continue;
       const bool is_attribute = layer.find_attribute(parts[1]) != nullptr;
       const bool is_tensor = layer.find_tensor(parts[1]) != nullptr;
       EXPECT_TRUE(parts[0] == "attribute" ? is_attribute
@@ -212,8 +212,8 @@ TEST(SelftestKernels, PlainCasesShowExactlyThePlainFaults) {
     for (int variant = 0; variant < kVariants; ++variant) {
       worst = std::max(worst, error_of(kernel.backend, support, variant));
     }
-    const bool plain =
-        kernel.expect == SelftestKernel::Expect::fail && kernel.needs_more.empty() && !rare.contains(name);
+    const bool plain = kernel.expect == SelftestKernel::Expect::fail && kernel.needs_more.empty() &&
+                       !rare.contains(name) && kernel.kind != "Extras";
     EXPECT_EQ(worst > tolerance_of(support), plain) << name << " is off by " << worst;
   }
 }

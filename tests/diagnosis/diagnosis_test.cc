@@ -6,6 +6,7 @@
 #include <gmock/gmock.h>
 
 #include "layers/all.h"
+#include "oracle/judge.h"
 #include "reference/backend.h"
 #include "tests/drawn.h"
 
@@ -17,8 +18,10 @@ std::string diagnosis_of(const Case& asked, const Case& solved,
                          const std::function<void(Tensor&)>& spoil = {}) {
   Result result = {{"hidden", run_directly(reference::backend(), solved).at("hidden")}};
   if (spoil) spoil(result.at("hidden"));
-  const std::optional<Explanation> explanation = explain_alone(asked, result, contract_for(asked));
-  return explanation ? explanation->words : "none";
+  const Contract contract = contract_for(asked);
+  const std::optional<Explanation> explanation =
+      explain_alone({asked, result, contract, judge(asked, result, contract), Vocabulary(*asked.layer)});
+  return explanation && !explanation->id.empty() ? explanation->words : "none";
 }
 
 TEST(Diagnosis, NamesAnAttribute) {
