@@ -32,7 +32,7 @@ if(SEQPARITY_GATE)
 endif()
 
 if(SEQPARITY_TESTS OR SEQPARITY_FUZZ_READERS)
-  add_subdirectory(fuzz/readers)
+  add_subdirectory(tests/readers)
 endif()
 if(SEQPARITY_TESTS)
   enable_testing()

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "layers/validate.h"
+#include "core/shape.h"
 
 namespace seqparity {
 

@@ -19,12 +19,13 @@ struct Hypothesis {
 };
 
 /// In order of precedence.
-constexpr std::array<Hypothesis, 12> kHypotheses = {{
+constexpr std::array<Hypothesis, 13> kHypotheses = {{
     {try_conventions, Reach::step},
     {try_routing},
     {try_gradients},
     {try_state_in_place},
     {try_patterns},
+    {try_rounding, Reach::step},
     {try_edits},
     {try_precision, Reach::step},
     {.by_reruns = try_ways_of_calling},
@@ -42,11 +43,7 @@ std::optional<Explanation> first_by_reruns(Reruns& reruns) {
   return std::nullopt;
 }
 
-}  // namespace
-
-std::vector<Explanation> explain(const JudgedResult& failed, const std::optional<Explanation>& confirm) {
-  if (failed.judgement.worst() != Verdict::fail) return {};
-  Failure failure(failed, confirm);
+std::vector<Explanation> all_on_result(Failure failure) {
   for (const Hypothesis& hypothesis : kHypotheses) {
     // Each explanation that fits costs a judging of the whole result.
     if (!failure.found().empty() && !failure.is_small()) break;
@@ -56,9 +53,20 @@ std::vector<Explanation> explain(const JudgedResult& failed, const std::optional
   return failure.found();
 }
 
+}  // namespace
+
+std::vector<Explanation> explain(const JudgedResult& failed, const std::optional<Explanation>& confirm) {
+  constexpr int kPlenty = 1000;
+  if (failed.judgement.worst() != Verdict::fail) return {};
+  return all_on_result({failed, confirm, kPlenty});
+}
+
 std::optional<Explanation> explain_alone(const JudgedResult& failed) {
   constexpr std::size_t kMostRivals = 2;
-  const std::vector<Explanation> fitting = explain(failed);
+  // The user's case may be of any size.
+  constexpr int kMostJudgings = 3;
+  if (failed.judgement.worst() != Verdict::fail) return std::nullopt;
+  const std::vector<Explanation> fitting = all_on_result({failed, std::nullopt, kMostJudgings});
   if (fitting.empty()) return std::nullopt;
   Explanation best = fitting.front();
   std::vector<std::string> kinds = {best.id.substr(0, best.id.find(':'))};

@@ -88,19 +88,16 @@ class Editor {
       for (const NodeId id : kind == EditKind::replace ? statement.nodes : std::vector<NodeId>())
         add_other_operations(id);
       for (const Place& place : statement.places) {
-        if (kind == EditKind::replace && place.kind != Place::Kind::equation) add_replacements(place);
-        if (kind == EditKind::fit) add_constants(place);
-        if (kind == EditKind::insert) add_insertions(place);
+        if (place.kind != Place::Kind::equation) add_at(place, kind);
       }
       if (kind == EditKind::replace) add_renamings(statement);
     }
     // A whole value that is wrong is more likely wrong where it is used, so these come last.
     for (const Statement& statement : statements_) {
       site_ = statement.site;
-      const bool asked =
-          kind == EditKind::replace && (site.empty() || statement.site == site) && !statement.places.empty();
+      const bool asked = (site.empty() || statement.site == site) && !statement.places.empty();
       if (asked && statement.places.back().kind == Place::Kind::equation)
-        add_replacements(statement.places.back());
+        add_at(statement.places.back(), kind);
     }
     return std::move(edits_);
   }
@@ -193,6 +190,12 @@ class Editor {
         [place = Place{place.kind, place.owner, place.slot, place.value}, make](Graph& graph, double) {
           place.change(graph, [&](NodeId old) { return make(graph, old); });
         });
+  }
+
+  void add_at(const Place& place, EditKind kind) {
+    if (kind == EditKind::replace) add_replacements(place);
+    if (kind == EditKind::fit) add_constants(place);
+    if (kind == EditKind::insert) add_insertions(place);
   }
 
   bool can_stand_in(NodeId value, const Place& place) const {

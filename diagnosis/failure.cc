@@ -49,7 +49,7 @@ void Variant::forget_backward() {
   for (const TensorSpec& spec : subject.layer->tensors) forget_gradient(spec.name);
 }
 
-Failure::Failure(const JudgedResult& failed, std::optional<Explanation> confirm)
+Failure::Failure(const JudgedResult& failed, std::optional<Explanation> confirm, int judgings)
     : subject(failed.subject),
       result(failed.result),
       contract(failed.contract),
@@ -57,7 +57,8 @@ Failure::Failure(const JudgedResult& failed, std::optional<Explanation> confirm)
       names(failed.names),
       sizes(validate(subject)),
       graph(forward_graph(*subject.layer, subject.attributes, sizes)),
-      confirm_(std::move(confirm)) {
+      confirm_(std::move(confirm)),
+      judgings_left_(judgings) {
   if (!is_small()) sample_ = sample_of({subject, result, contract}, judgement);
 }
 
@@ -111,7 +112,7 @@ bool Failure::fits(const std::function<bool(Variant&)>& reread, bool whole_resul
     if (const std::optional<Sample> part = sample_of(variant, judgement); part && is_refuted(*part))
       return false;
   }
-  return confirms(judge(variant.subject, variant.result, variant.contract), variant.widens);
+  return may_judge() && confirms(judge(variant.subject, variant.result, variant.contract), variant.widens);
 }
 
 bool Failure::fits(const Graph& edited) const {
@@ -129,7 +130,7 @@ bool Failure::fits(const Graph& edited) const {
     return compare(of, asked, oracle::bounds_for(edited, of, tensors, asked, contract), contract);
   };
   if (sample_ && refutes(judged(sample_->subject, sample_->result), *sample_)) return false;
-  return confirms(judged(subject, result), false);
+  return may_judge() && confirms(judged(subject, result), false);
 }
 
 void rearrange(Tensor& tensor, const std::function<Index(Index)>& source) {

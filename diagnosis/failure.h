@@ -49,7 +49,8 @@ enum class Reach : std::uint8_t {
 /// A failed result, and the explanations that have been found to fit it.
 class Failure {
  public:
-  Failure(const JudgedResult& failed, std::optional<Explanation> confirm);
+  /// Unless the result is small, at most `judgings` hypotheses are held to their bound on all of it.
+  Failure(const JudgedResult& failed, std::optional<Explanation> confirm, int judgings);
 
   const Case& subject;
   const Result& result;
@@ -87,9 +88,11 @@ class Failure {
   const std::vector<Explanation>& found() const { return found_; }
 
  private:
+  bool may_judge() const { return is_small() || judgings_left_-- > 0; }
   bool confirms(const Judgement& again, bool widens) const;
 
   std::optional<Explanation> confirm_;
+  mutable int judgings_left_;
   std::optional<Sample> sample_;
   std::vector<Explanation> found_;
 };

@@ -36,7 +36,9 @@ Index likeliest_dropped_row(const Failure& failure, const Tensor& gates) {
   const bool flat = failure.subject.layer->tensor(name).shape.front().times != 0;
   const Index columns = flat ? 2 * width : got.columns();
   const Index first = name.starts_with("grad_state") ? 2 * width : 0;
-  const Index lines = flat ? width : got.rows();
+  // A dropped row shows alike in every line of the gradient.
+  constexpr Index kMostLines = 16;
+  const Index lines = std::min(flat ? width : got.rows(), kMostLines);
 
   Index best = 0;
   double best_score = -1;
@@ -46,8 +48,8 @@ Index likeliest_dropped_row(const Failure& failure, const Tensor& gates) {
     for (Index i = 0; i < lines; ++i) {
       double along = 0;
       for (Index j = 0; j < columns; ++j) {
-        const double gate = gates.get(row * gates.columns() + first + j);
-        along += gate * (expected.cells()[i * columns + j].mid - got.get(i * columns + j));
+        const double gate = oracle::element(gates, row * gates.columns() + first + j);
+        along += gate * (expected.cells()[i * columns + j].mid - oracle::element(got, i * columns + j));
         norm += gate * gate;
       }
       score += along * along;

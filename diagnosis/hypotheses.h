@@ -19,7 +19,9 @@ void try_state_in_place(Failure& failure);
 void try_patterns(Failure& failure);
 /// Every single edit of the equations.
 void try_edits(Failure& failure);
-/// Looser contracts.
+/// A looser contract whose rounding shows in the result.
+void try_rounding(Failure& failure);
+/// Approximate activations, and any other looser contract.
 void try_precision(Failure& failure);
 /// With no cause: the equation or the tensor that first goes wrong, where the result shows that.
 void try_location(Failure& failure);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/text.h"
@@ -10,9 +11,9 @@ namespace {
 
 /// With `bits` after the leading one, to the nearest or towards zero.
 double shortened(double value, int bits, bool truncate) {
-  int exponent = 0;
-  const double scaled = std::ldexp(std::frexp(value, &exponent), bits + 1);
-  return std::ldexp(truncate ? std::trunc(scaled) : std::nearbyint(scaled), exponent - bits - 1);
+  const std::uint64_t dropped = (std::uint64_t{1} << (52 - bits)) - 1;
+  return std::bit_cast<double>((std::bit_cast<std::uint64_t>(value) + (truncate ? 0 : dropped / 2)) &
+                               ~dropped);
 }
 
 /// Whether the errors in a tensor go much the same way as `guess - right`.
@@ -38,9 +39,9 @@ bool shows_rounding(const Failure& failure) {
   const std::string& name = failure.lead().name;
   const Tensor& lead = failure.result.at(name);
   for (const DType narrow : {DType::float16, DType::bfloat16, DType::float32}) {
-    if (size_of(narrow) < size_of(failure.subject.dtype) &&
-        lead.converted(narrow).converted(lead.dtype()) == lead)
-      return true;
+    Index fitting = 0;
+    while (fitting < lead.size() && round_to(narrow, lead.get(fitting)) == lead.get(fitting)) ++fitting;
+    if (size_of(narrow) < size_of(failure.subject.dtype) && fitting == lead.size()) return true;
   }
   const bool in_sample = failure.sample() && failure.sample()->result.contains(name);
   Case subject = converted(in_sample ? failure.sample()->subject : failure.subject, DType::float64);
@@ -58,7 +59,7 @@ bool shows_rounding(const Failure& failure) {
         const bool is_weight =
             content == Content::weight || content == Content::input_weight || content == Content::projection;
         for (Index i = 0; content != Content::offsets && (is_weight || way >= 2) && i < tensor.size(); ++i)
-          tensor.set(i, shortened(tensor.get(i), bits, way % 2 == 1));
+          tensor.data<double>()[i] = shortened(tensor.data<double>()[i], bits, way % 2 == 1);
       }
       if (follows(got, right, run_in_double(rounded).at(name))) return true;
     }
@@ -114,16 +115,20 @@ void try_activation_error(Failure& failure, bool tentative) {
 
 }  // namespace
 
-/// Small errors of any origin meet a looser contract, so one goes first only if the result shows its
-/// rounding.
+// Small errors of any origin meet a looser contract, so one goes first only if the result shows its rounding.
+
+void try_rounding(Failure& failure) {
+  if (failure.confirming() || shows_rounding(failure))
+    try_looser_contracts(failure, !failure.found().empty());
+}
+
 void try_precision(Failure& failure) {
-  const std::optional<Explanation>& known = failure.confirming();
-  if (known && known->id != "activation_error" && !known->id.starts_with("contract:")) return;
-  const bool explained = !failure.found().empty();
-  const bool rounds = known || shows_rounding(failure);
-  if (rounds) try_looser_contracts(failure, explained);
-  if (failure.found().empty() || failure.is_small()) try_activation_error(failure, !failure.found().empty());
-  if (!rounds && (failure.found().empty() || failure.is_small())) try_looser_contracts(failure, true);
+  try_activation_error(failure, !failure.found().empty());
+  const auto is_contract = [](const Explanation& each) { return each.id.starts_with("contract:"); };
+  const std::vector<Explanation>& found = failure.found();
+  if ((found.empty() || failure.is_small()) && !failure.confirming() &&
+      std::none_of(found.begin(), found.end(), is_contract))
+    try_looser_contracts(failure, true);
 }
 
 }  // namespace seqparity::diagnosis

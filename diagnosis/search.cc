@@ -105,11 +105,13 @@ class Search {
     // A sum over the batch is in no sample.
     const bool needs_all = !failure_.sample() || !failure_.sample()->result.contains(failure_.lead().name);
     const Variant part = needs_all ? Variant{failure_.subject, failure_.result} : Variant(*failure_.sample());
+    runs_left_ = affordable_runs(part.subject);
+    constexpr double kFewestRuns = 30;
+    if (runs_left_ < kFewestRuns) return;
     Residuals residuals(part, backward_);
     if (residuals.empty()) return;
     unedited_ = residuals.of(right_);
     if (!(Residuals::norm(unedited_) > 0 && std::isfinite(Residuals::norm(unedited_)))) return;
-    runs_left_ = affordable_runs(part.subject);
 
     for (const EditKind kind : kEditKinds) {
       if (runs_left_ <= 0) return;
@@ -141,7 +143,7 @@ class Search {
 
   /// A search may take a few times as long as judging the whole result, or else about a tenth of a second.
   double affordable_runs(const Case& part) const {
-    constexpr double kLeastWork = 4e8;
+    constexpr double kLeastWork = 2.5e8;
     constexpr double kWorkOfJudging = 6;
     const double row = failure_.work_of_a_row();
     return std::max(kLeastWork, 3 * kWorkOfJudging * row * rows_in(failure_.subject)) /

@@ -102,20 +102,6 @@ class Validator {
 
 }  // namespace
 
-void validate_offsets(std::string_view name, Offsets offsets) {
-  if (offsets.size() < 1) throw Error(text(name, " is empty, but needs at least the leading 0"));
-  if (offsets.data() == nullptr) {
-    throw Error(text(name, " has a null pointer, but its shape is ", offsets.size()));
-  }
-  if (offsets[0] != 0) throw Error(text(name, " must start at 0, but starts at ", offsets[0]));
-  for (Index i = 1; i < offsets.size(); ++i) {
-    if (offsets[i] < offsets[i - 1]) {
-      throw Error(text(name, " must not decrease, but ", name, "[", i, "] is ", offsets[i], " after ",
-                       offsets[i - 1]));
-    }
-  }
-}
-
 Sizes validate(const Layer& layer, const Attributes& attributes, std::span<const Argument> arguments) {
   try {
     return Validator(layer, attributes, arguments).run();

@@ -14,9 +14,6 @@ struct Argument {
   const void* data = nullptr;
 };
 
-/// Throws Error unless the values start at 0 and never decrease.
-void validate_offsets(std::string_view name, Offsets offsets);
-
 /// Checks the tensors that are present against the layer's description, and that no required input is absent.
 /// Throws Error, prefixed with the layer's name. Allocates nothing on success.
 Sizes validate(const Layer& layer, const Attributes& attributes, std::span<const Argument> arguments);

@@ -7,8 +7,9 @@ seqparity_library(reports
 
 # The HTML page carries its style sheet, so the program does too.
 file(READ report.css css)
-file(CONFIGURE OUTPUT report_css.h CONTENT "inline constexpr char kReportCss[] = R\"css(\n@css@)css\";\n" @ONLY)
+file(CONFIGURE OUTPUT report_css.cc @ONLY
+     CONTENT "extern const char* const kSeqparityReportCss = R\"css(\n@css@)css\";\n")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report.css)
-target_include_directories(seqparity_reports PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_sources(seqparity_reports PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/report_css.cc)
 
 install(FILES report.schema.json DESTINATION ${CMAKE_INSTALL_DATADIR}/seqparity)

@@ -1,11 +1,13 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "report_css.h"
 #include "reports/charts.h"
 #include "reports/escape.h"
 #include "reports/summary.h"
 #include "reports/writers.h"
+
+/// report.css, from a file that the build writes.
+extern const char* const kSeqparityReportCss;
 
 namespace seqparity {
 namespace {
@@ -194,7 +196,7 @@ std::string to_html(const Report& report) {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 )",
-           words("title", "seqparity: " + headline(report)), "\n", element("style", {}, kReportCss));
+           words("title", "seqparity: " + headline(report)), "\n", element("style", {}, kSeqparityReportCss));
   const std::string body = text(
       header(report),
       section(

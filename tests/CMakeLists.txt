@@ -20,3 +20,6 @@ option(SEQPARITY_UNITY_TESTS "Compile each test program as one unit" ON)
 foreach(folder core optimized gpu oracle diagnosis formats selftest reports harness cli plugins)
   add_subdirectory(${folder})
 endforeach()
+
+add_test(NAME architecture COMMAND ${SEQPARITY_SCHEMA_PYTHON} -B -m unittest architecture_test
+         WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

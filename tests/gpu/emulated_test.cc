@@ -4,12 +4,12 @@
 
 #include <set>
 
-#include "emulation.h"
 #include "layers/all.h"
 #include "optimized/gpu/backends.h"
 #include "optimized/gpu/resident.cuh"
 #include "optimized/gpu/staging.h"
 #include "tests/gpu/device_case.h"
+#include "tests/gpu/emulation/emulation.h"
 #include "tests/gpu/recipes.h"
 
 namespace seqparity::testing {

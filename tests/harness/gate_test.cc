@@ -9,9 +9,9 @@
 #endif
 
 #include "core/error.h"
+#include "diagnosis/diagnosis.h"
 #include "harness/adapters/backends.h"
 #include "harness/properties/experiments.h"
-#include "harness/triage/causes.h"
 #include "layers/all.h"
 #include "reports/status.h"
 #include "tests/drawn.h"
@@ -121,8 +121,11 @@ TEST(Causes, AlignmentIsTestedAgainOnEachCase) {
     right(call);
   };
   const auto fits = [&](const fuzz::Lengths& lengths) {
-    return still_fits(candidate.backend, *candidate.runner(), drawn(gru_layer(), DType::float32, {}, lengths),
-                      {"needs_alignment"}, 1);
+    const auto perform = [&](const Case& subject, const Task& task) {
+      return candidate.runner()->ask(subject, task, 1).outcome;
+    };
+    return still_fits({candidate.backend, perform}, drawn(gru_layer(), DType::float32, {}, lengths),
+                      {"needs_alignment"});
   };
   EXPECT_TRUE(fits({1, 2, 3}));
   EXPECT_FALSE(fits({1, 2}));
