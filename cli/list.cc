@@ -14,11 +14,15 @@ std::string padded(std::string words, std::size_t width) {
 std::string describe(const TensorSpec& spec) {
   std::vector<std::string> extents;
   extents.reserve(spec.shape.size());
-  for (const Extent& extent : spec.shape) extents.push_back(extent.formula());
+  for (const Extent& extent : spec.shape)
+    extents.push_back(extent.formula() + (extent.instead != 0 ? std::string{'|', extent.instead} : ""));
   std::vector<std::string> notes;
   if (spec.integer()) notes.emplace_back("int64");
   if (!spec.blocks.empty()) notes.push_back("blocks " + spec.blocks);
-  if (spec.optional) notes.emplace_back(spec.content == Content::intermediate ? "on request" : "optional");
+  if (spec.optional)
+    notes.emplace_back(spec.content == Content::intermediate ? "on request"
+                       : spec.extra                          ? "extra"
+                                                             : "optional");
   if (!spec.only_with.empty()) notes.push_back("only with " + spec.only_with);
   const std::string shape = "[" + join(extents) + "]";
   return text("    ", spec.role == Role::input ? "in   " : "out  ", padded(spec.name, 25),

@@ -99,6 +99,7 @@ class Editor {
       if (asked && statement.places.back().kind == Place::Kind::equation)
         add_at(statement.places.back(), kind);
     }
+    std::stable_partition(edits_.begin(), edits_.end(), [](const Edit& edit) { return !edit.far_fetched; });
     return std::move(edits_);
   }
 
@@ -212,8 +213,10 @@ class Editor {
              [=](Graph& graph, NodeId old) { return add_constant(graph, backward, old, dropped); });
     }
     for (const NodeId value : values_) {
-      if (can_stand_in(value, place) && texts_[value] != texts_[place.value])
+      if (can_stand_in(value, place) && texts_[value] != texts_[place.value]) {
         add_at(place, texts_[value], [value](Graph&, NodeId) { return value; });
+        edits_.back().far_fetched = !is_variable(value);
+      }
       if (can_stand_in(value, place) && graph_[value].attribute == "gate_activation" &&
           !graph_[value].backward && value != place.value) {
         add_at(place, "1 - " + texts_[value],

@@ -16,6 +16,8 @@ struct Edit {
   /// With a constant to be fitted: the value that would change nothing.
   std::optional<double> neutral;
   std::function<void(Graph&, double constant)> apply;
+  /// It reads what a kernel seldom has a variable for, so any other edit that comes to the same is likelier.
+  bool far_fetched = false;
 };
 
 /// From the likeliest to the least likely.

@@ -14,7 +14,8 @@ Vocabulary::Vocabulary(const Layer& layer, Convention convention)
       if (native.ends_with("state_bias")) {
         name = text(form.name, "[recurrent ", gate('c'), "]");
       } else {
-        name += (name.empty() ? "" : "/") + form.name;
+        name = name.empty() ? form.name
+                            : text("(", name, form.role == Role::input ? " + " : ", ", form.name, ")");
       }
     }
   }

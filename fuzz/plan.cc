@@ -128,7 +128,7 @@ class Planner {
     return std::move(*this).essential();
   }
 
-  std::vector<Recipe> essential() && {
+  std::vector<Recipe> essential(const std::vector<std::string>& extra_inputs = {}) && {
     Classes usual = {{"upstream", "all"}, {"wanted", "everything"}, {"accumulate", "false"}, {"width", "5"}};
     for (const AttributeSpec& spec : layer_.attributes) usual[spec.name] = spec.default_value();
     const auto add_with = [&](Classes classes, const std::string& presence, const Lengths& lengths) {
@@ -145,6 +145,7 @@ class Planner {
       if (spec.name == layer_.stream_state) add_with({{spec.name, "random"}}, "random", {2, 2});
       if (!spec.only_with.empty()) add_with({{spec.only_with, "true"}}, "random", {2, 2});
     }
+    for (const std::string& name : extra_inputs) add_with({{name, "random"}}, "random", {2, 2});
     // For a kernel that declines optional inputs or ragged batches.
     add_with({{"wanted", "default"}}, "absent", {3, 3});
     return std::move(plan_);
@@ -350,8 +351,9 @@ Case Recipe::draw() const {
   return generate(*layer, dtype, request, random);
 }
 
-std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, std::uint64_t seed) {
-  return Planner(layer, dtype, seed, true).essential();
+std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, const Limits& limits,
+                                   std::uint64_t seed) {
+  return Planner(layer, dtype, seed, true).essential(limits.extra_inputs);
 }
 
 std::vector<Recipe> gate_plan(const Layer& layer, DType dtype, std::uint64_t seed, bool quick) {

@@ -18,7 +18,7 @@ struct Recipe {
 
 /// A few small and plain cases, which together ask for every tensor of the layer on ordinary values, with
 /// several sequences of several steps. The first asks for most of them.
-std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, std::uint64_t seed);
+std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, const Limits& limits, std::uint64_t seed);
 
 /// The cases of the gate for one layer and type, cheap ones first. They cover every class of families_of()
 /// and every experiment; `quick` only repeats them less.

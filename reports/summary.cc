@@ -284,13 +284,13 @@ ListedFinding listed(const Report& report, const BackendReport& backend, const R
 }
 
 std::vector<ListedFinding> listed_findings(const Report& report) {
-  std::multimap<std::tuple<Standing, bool, bool>, ListedFinding> ranked;
+  std::multimap<std::tuple<Standing, bool, bool, Index>, ListedFinding> ranked;
   for (const BackendReport& backend : report.backends) {
     for (const Row& row : backend.rows) {
       for (const Fault& fault : faults_of(row)) {
         const FindingGroup& group = *fault.finding;
         ranked.emplace(std::tuple(standing_of(report, group), group.example.replay.empty(),
-                                  group.example.explanation.empty()),
+                                  group.example.explanation.empty(), -group.count),
                        listed(report, backend, row, fault));
       }
     }

@@ -52,7 +52,7 @@ struct ListedFinding {
 std::string_view name_of(Standing standing);
 ListedFinding listed(const Report& report, const BackendReport& backend, const Row& row, const Fault& fault);
 /// Failures, then warnings, then what was waived. In each, first those that can be replayed, then those with
-/// a known cause.
+/// a known cause, then the most frequent.
 std::vector<ListedFinding> listed_findings(const Report& report);
 
 /// The first row is the heading.

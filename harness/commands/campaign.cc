@@ -57,7 +57,7 @@ std::vector<fuzz::Recipe> essential_in_turns(const std::vector<Support>& support
   std::multimap<std::size_t, fuzz::Recipe> by_turn;
   for (const Support& support : supports) {
     std::size_t turn = 0;
-    for (fuzz::Recipe& recipe : fuzz::essential_plan(*support.layer, support.dtype, seed))
+    for (fuzz::Recipe& recipe : fuzz::essential_plan(*support.layer, support.dtype, support.limits, seed))
       by_turn.emplace(turn++, std::move(recipe));
   }
   std::vector<fuzz::Recipe> recipes;

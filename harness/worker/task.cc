@@ -97,9 +97,12 @@ void explain_failure(CheckedCase& checked, const Task& task) {
   }
   if (checked.outcome.judgement.worst() == Verdict::fail &&
       (fitting.empty() || fitting[0].id == "unwritten")) {
-    const Judgement judgement = judge(checked.subject, checked.result, checked.judging.contract);
-    const std::vector<Explanation> more = explain(
-        {checked.subject, checked.result, checked.judging.contract, judgement, checked.names}, task.confirm);
+    const std::optional<Case> given =
+        checked.judging.as_given ? checked.judging.as_given(checked.subject, checked.result) : std::nullopt;
+    const Case& subject = given ? *given : checked.subject;
+    const Judgement judgement = judge(subject, checked.result, checked.judging.contract);
+    const std::vector<Explanation> more =
+        explain({subject, checked.result, checked.judging.contract, judgement, checked.names}, task.confirm);
     // Where the unwritten elements lie says more than that there are some.
     fitting.insert(fitting.begin(), more.begin(), more.end());
   }
