@@ -53,6 +53,7 @@ class Differentiator {
         leaves ? finish_leaf(*id) : pass_back(*id);
       }
     }
+    finish_unused_parameters(order);
   }
 
  private:
@@ -171,7 +172,6 @@ class Differentiator {
     const NodeId argument = node.operands[0];
     Share share = shares_[id].size() == 1 ? shares_[id].front() : Share{gradient_of(id)};
     if (node.op == Op::activate && (share.factor < 0 || !node.function.basic())) {
-      share.least_roundings = kSlopeRoundings;
       const NodeId chained = add(Op::chain, {value_of(share), argument, id});
       graph_[chained].function = node.function;
       graph_[chained].attribute = node.attribute;
@@ -235,6 +235,20 @@ class Differentiator {
       add_gradient(Gradient::Kind::rows, node.tensor, as_derived(gradient_of(id)));
     } else {
       add_gradient(Gradient::Kind::parameter, node.tensor, gradient_of(id));
+    }
+  }
+
+  /// The peephole of a gate that the attributes leave out has a gradient of zero. A kernel may still multiply
+  /// that gate's zeros by the state, which gives NaN after an overflow.
+  void finish_unused_parameters(const std::vector<NodeId>& used) {
+    const auto is_used = [&](NodeId id) { return std::find(used.begin(), used.end(), id) != used.end(); };
+    for (NodeId id = 0; id < std::ssize(shares_); ++id) {
+      if (graph_[id].op != Op::multiply) continue;
+      const NodeId parameter = graph_[id].operands[0];
+      const NodeId factor = graph_[id].operands[1];
+      if (graph_[parameter].op != Op::parameter || is_used(parameter) || !is_used(factor)) continue;
+      give(parameter, graph_.add({.width = graph_[id].width, .backward = true}), factor);
+      finish_leaf(parameter);
     }
   }
 

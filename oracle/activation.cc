@@ -84,7 +84,8 @@ Ball at_infinity(const Rules& rules, Activation activation, const Ball& x) {
   using enum Activation;
   const bool negative = x.mid < 0;
   if (activation == identity) return x;
-  if (activation == softsign) return kUnknown;
+  // Only seq_concat is judged at infinity, and it has none of ONNX's functions.
+  if (activation == softsign || activation >= affine) return kUnknown;
   if (activation == reciprocal) return {0, rules.tiny()};
   if (negative && (activation == log || activation == sqrt)) return kMustBeNan;
   const bool levels_off = activation == sigmoid || activation == tanh || activation == stanh ||
@@ -107,41 +108,53 @@ Ball hull(const Ball& a, const Ball& b) {
                                   : kUnknown;
 }
 
-/// x above a threshold, and `below()` under it. Within `margin` of it, both are right.
+/// x above a threshold, and `below()` under it. At the threshold both are right, and a comparison may read a
+/// subnormal as zero.
 template <class Below>
-Ball either(const Ball& x, const Ball& threshold, const Below& below, double margin) {
-  if (x.low() > threshold.high() + margin) return x;
-  if (x.high() < threshold.low() - margin) return below();
-  return hull(below(), Ball::between(std::max(x.low(), threshold.low() - margin),
-                                     std::max(x.high(), threshold.low() - margin)));
+Ball either(const Rules& rules, const Ball& x, const Ball& threshold, const Below& below) {
+  const double least = threshold.low() - rules.tiny();
+  if (x.low() > threshold.high() + rules.tiny()) return x;
+  if (x.high() < least) return below();
+  return hull(below(), Ball::between(std::max(x.low(), least), x.high()));
 }
 
 Ball below_zero(const Ball& x) { return x.high() <= 0 ? x : Ball::between(std::min(x.low(), 0.0), 0); }
 
-/// exp(x) - 1, or expm1(x), which is as good relatively as exp is.
+/// alpha * (exp(x) - 1) in any factoring, or alpha * expm1(x), which is as good relatively as exp is.
 Ball elu_below_zero(const Rules& rules, double alpha, const Ball& x) {
-  const Ball power = exponential(rules, below_zero(x));
-  const Ball result = rules.rounded(constant(rules, alpha) * (power - Ball{1, 0}), 2);
-  return with_error(rules, result, kFunctionRoundoffs);
+  const Contract& contract = rules.contract();
+  Ball power = Ball::between(std::exp(std::min(x.low(), 0.0)), std::exp(std::min(x.high(), 0.0)));
+  // Only an eager kernel stores the power.
+  const double error = contract.fused
+                           ? Rules::gamma(kFunctionRoundoffs, std::min(contract.acc, contract.elem))
+                           : relative_error(rules, kFunctionRoundoffs);
+  power.rad += error * std::max(power.high(), 1 - power.low()) + rules.tiny();
+  return rules.rounded(constant(rules, alpha) * (power - Ball{1, 0}), 2);
 }
 
 Ball tanh_of_multiple(const Rules& rules, double factor, const Ball& x) {
   return rules.activate(Activation::tanh, rules.rounded(constant(rules, factor) * x, 1));
 }
 
-/// alpha * x + beta, or (x + beta / alpha) / (1 / alpha) with both constants rounded.
+/// alpha * x + beta, or as in (x + 3) / 6: a sum, a division, and a divisor that is 1 / alpha rounded.
 Ball hard_sigmoid_line(const Rules& rules, const ActivationFunction& function, const Ball& x) {
   return rules.rounded(constant(rules, function.alpha) * x + constant(rules, function.beta), 4);
 }
+
+/// A kernel that clamps before it scales, as in relu6(x + 3) * (1 / 6), rounds the upper end too.
+double hard_sigmoid_top_error(const Rules& rules) { return 2 * rules.one_store(); }
 
 Ball hard_sigmoid(const Rules& rules, const ActivationFunction& function, const Ball& x) {
   const Ball line = hard_sigmoid_line(rules, function, x);
   if (!line.finite()) return kUnknown;
   if (line.high() < -rules.tiny()) return {};
-  // A kernel that clamps before it scales rounds the upper end too.
-  const double top = 2 * rules.one_store();
+  const double top = hard_sigmoid_top_error(rules);
+  if (line.low() > 1 + top) return {1, top};
   if (line.low() >= 0 && line.high() <= 1 - top) return line;
-  return Ball::between(std::clamp(line.low(), -rules.tiny(), 1 - top), std::min(line.high(), 1 + top));
+  // A kernel that picks the piece by x does not clamp, so the line's rounding can take it past either end.
+  const double past = line.rad - std::abs(function.alpha) * x.rad;
+  return Ball::between(std::clamp(line.low(), -past, 1 - top),
+                       std::clamp(line.high(), 0.0, 1 + std::max(past, top)));
 }
 
 }  // namespace
@@ -177,17 +190,16 @@ Ball activated(const Rules& rules, const ActivationFunction& function, const Bal
     case Activation::affine:
       return rules.rounded(constant(rules, function.alpha) * x + constant(rules, function.beta), 2);
     case Activation::leaky_relu:
-      return either(
-          x, {}, [&] { return rules.rounded(constant(rules, function.alpha) * below_zero(x), 1); },
-          rules.tiny());
+      return either(rules, x, {},
+                    [&] { return rules.rounded(constant(rules, function.alpha) * below_zero(x), 1); });
     case Activation::thresholded_relu:
-      return either(x, constant(rules, function.alpha), [] { return Ball{}; }, 0);
+      return either(rules, x, constant(rules, function.alpha), [] { return Ball{}; });
     case Activation::scaled_tanh:
       return rules.rounded(constant(rules, function.alpha) * tanh_of_multiple(rules, function.beta, x), 1);
     case Activation::hard_sigmoid:
       return hard_sigmoid(rules, function, x);
     case Activation::elu:
-      return either(x, {}, [&] { return elu_below_zero(rules, function.alpha, x); }, rules.tiny());
+      return either(rules, x, {}, [&] { return elu_below_zero(rules, function.alpha, x); });
     case Activation::brelu:
       if (x.low() >= kBreluTop) return {kBreluTop, 0};
       return x.high() <= 0 ? Ball{} : Ball{std::clamp(x.mid, 0.0, kBreluTop), x.rad};
@@ -217,48 +229,57 @@ Ball activated(const Rules& rules, const ActivationFunction& function, const Bal
 }
 
 Ball activation_gradient(const Rules& rules, const ActivationFunction& function, const Ball& x, const Ball& y,
-                         const Ball& upstream) {
+                         const Formula& upstream, int pending) {
   const Activation activation = function.kind;
-  if (activation == Activation::identity) return upstream;
+  const auto rounded = [&](const Formula& formula, int k) {
+    return rules.rounded(formula, std::min(k + pending, Rules::kMostRoundings));
+  };
+  if (activation == Activation::identity) return pending == 0 ? Ball(upstream) : rounded(upstream, 0);
   if (!x.finite() || !y.finite()) return kUnknown;
   const double function_error = relative_error(rules, kFunctionRoundoffs + kDivisionRoundoffs + 1);
   switch (activation) {
     case Activation::affine:
-      return rules.rounded(upstream * constant(rules, function.alpha), 1);
+      return rounded(upstream * constant(rules, function.alpha), 1);
     case Activation::leaky_relu:
     case Activation::elu: {
+      if (x.low() > rules.tiny()) return rounded(upstream, 0);
       // Below zero, elu's slope is alpha * exp(x) or y + alpha.
       const Ball alpha = constant(rules, function.alpha);
-      if (x.low() > rules.tiny()) return rules.rounded(upstream, 1);
-      const Formula slope =
-          activation == Activation::elu ? elu_below_zero(rules, function.alpha, x) + alpha : Formula(alpha);
-      const Ball below = rules.rounded(upstream * slope, 2);
-      return x.high() < -rules.tiny() ? below : hull(below, rules.rounded(upstream, 1));
+      const Ball below = activation == Activation::elu
+                             ? rounded(upstream * (elu_below_zero(rules, function.alpha, x) + alpha), 2)
+                             : rounded(upstream * alpha, 1);
+      // With a positive alpha, the kernel may tell the pieces apart by y, which can round to zero before x
+      // is.
+      const bool surely_below = x.high() < -rules.tiny() && (function.alpha <= 0 || y.high() < -rules.tiny());
+      return surely_below ? below : hull(below, rounded(upstream, 0));
     }
     case Activation::thresholded_relu: {
       const Ball alpha = constant(rules, function.alpha);
-      return rules.rounded(upstream * either_slope(x.low() > alpha.high(), x.high() < alpha.low()), 0);
+      const Ball live =
+          either_slope(x.low() > alpha.high() + rules.tiny(), x.high() < alpha.low() - rules.tiny());
+      return rounded(upstream * live, 0);
     }
     case Activation::scaled_tanh: {
       // The kernel may divide y by alpha again.
       const Ball inner = rules.rounded(tanh_of_multiple(rules, function.beta, x), 4);
-      return rules.rounded(upstream * rules.slope(Activation::tanh, inner) * constant(rules, function.alpha) *
-                               constant(rules, function.beta),
-                           8);
+      return rounded(upstream * rules.slope(Activation::tanh, inner) * constant(rules, function.alpha) *
+                         constant(rules, function.beta),
+                     8);
     }
     case Activation::hard_sigmoid: {
       // The kernel may tell the pieces apart by x or by y.
       const Ball line = hard_sigmoid_line(rules, function, x);
       const Ball live = either_slope(line.low() > rules.tiny() && line.high() < 1 && y.high() < 1,
-                                     line.high() < 0 || line.low() > 1 + 2 * rules.one_store());
-      return rules.rounded(upstream * constant(rules, function.alpha) * live, 2);
+                                     line.high() < 0 || line.low() > 1 + hard_sigmoid_top_error(rules));
+      // As in upstream / 6.
+      return rounded(upstream * constant(rules, function.alpha) * live, 3);
     }
     case Activation::relu:
-      return rules.rounded(upstream * indicator(rules, x, 0, kInfinity), 0);
+      return rounded(upstream * indicator(rules, x, 0, kInfinity), 0);
     case Activation::brelu:
-      return rules.rounded(upstream * indicator(rules, x, 0, kBreluTop), 0);
+      return rounded(upstream * indicator(rules, x, 0, kBreluTop), 0);
     case Activation::abs:
-      return rules.rounded(
+      return rounded(
           upstream * (indicator(rules, x, 0, kInfinity) - indicator(rules, {-x.mid, x.rad}, 0, kInfinity)),
           0);
     case Activation::stanh: {
@@ -266,7 +287,7 @@ Ball activation_gradient(const Rules& rules, const ActivationFunction& function,
       const Ball inner = rules.rounded(scaled_tanh(rules, x), 5);
       Formula constants = Ball{kStanhScale * 2 / 3, 0};
       constants.peak = kStanhScale;
-      return rules.rounded(upstream * rules.slope(Activation::tanh, inner) * constants, 8);
+      return rounded(upstream * rules.slope(Activation::tanh, inner) * constants, 8);
     }
     case Activation::softrelu:
     case Activation::softplus: {
@@ -276,25 +297,25 @@ Ball activation_gradient(const Rules& rules, const ActivationFunction& function,
       // float32 or float64 arithmetic.
       const double multiplied_out = rules.contract().fused ? 0 : rules.one_store() * (rest + function_error);
       const double from_y = rest * std::expm1(y.rad) + function_error + multiplied_out;
-      return rules.rounded(upstream * Ball{1 - rest, from_y + rules.contract().act}, 2);
+      return rounded(upstream * Ball{1 - rest, from_y + rules.contract().act}, 2);
     }
     case Activation::softsign: {
       // 1 / (1 + |x|)^2, or (1 - |y|)^2.
       const Ball rest = rules.rounded(one_minus({std::abs(y.mid), y.rad}), 1);
-      return rules.rounded(upstream * rest * rest, 6);
+      return rounded(upstream * rest * rest, 6);
     }
     case Activation::square:
-      return rules.rounded(upstream * x * Ball{2, 0}, 1);
+      return rounded(upstream * x * Ball{2, 0}, 1);
     case Activation::exponential:
-      return rules.rounded(upstream * y, 1);
+      return rounded(upstream * y, 1);
     case Activation::log:
-      return rules.rounded(upstream * reciprocal(rules, x), 1);
+      return rounded(upstream * reciprocal(rules, x), 1);
     case Activation::sqrt:
-      return rules.rounded(upstream * reciprocal(rules, y) * Ball{0.5, 0}, 2);
+      return rounded(upstream * reciprocal(rules, y) * Ball{0.5, 0}, 2);
     case Activation::reciprocal:
-      return rules.rounded(upstream * y * y * Ball{-1, 0}, 3);
+      return rounded(upstream * y * y * Ball{-1, 0}, 3);
     default:
-      return rules.rounded(upstream * rules.slope(activation, y), 4);
+      return rounded(upstream * rules.slope(activation, y), 4);
   }
 }
 

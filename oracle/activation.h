@@ -15,9 +15,10 @@ Ball constant(const Rules& rules, double number);
 
 /// Any elementwise activation.
 Ball activated(const Rules& rules, const ActivationFunction& function, const Ball& x);
-/// upstream * f'(x), whether the kernel computes f' from x or from y = f(x).
+/// upstream * f'(x), whether the kernel computes f' from x or from y = f(x). If `upstream` is a product that
+/// has `pending` roundings to come, the slope is one more of its factors, in any order.
 Ball activation_gradient(const Rules& rules, const ActivationFunction& function, const Ball& x, const Ball& y,
-                         const Ball& upstream);
+                         const Formula& upstream, int pending = 0);
 
 /// x limited to +- threshold, and its slope. At either end, both slopes are right.
 Ball clipped(const Rules& rules, double threshold, const Ball& x);

@@ -44,6 +44,10 @@ bool takes_lazily(const Graph& graph, const Node& reader, std::size_t slot) {
   if (laziest_holding(graph, operand) == Holding::terms)
     return (reader.op == Op::sum && operand.op != Op::sum) ||
            (reader.op == Op::block && operand.op == Op::product);
+  if (reader.op == Op::chain) {
+    const Activation kind = reader.function.kind;
+    return slot == 0 && kind != Activation::softmax && kind != Activation::sequence_softmax;
+  }
   return (reader.op == Op::multiply && !has_parameter(graph, reader)) ||
          (reader.op == Op::add && operand.op == Op::multiply) || (reader.op == Op::narrowed && slot == 1);
 }

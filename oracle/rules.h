@@ -41,7 +41,7 @@ inline void store_only_the_total(Sum& sum) {
 class Rules {
  public:
   /// In one formula.
-  static constexpr int kMostRoundings = 8;
+  static constexpr int kMostRoundings = 16;
 
   /// With `likely`, sums get the statistical bound, which only holds for random data.
   Rules(Contract contract, bool likely);

@@ -352,15 +352,19 @@ void StepBounds::activate(NodeId id) {
 
 void StepBounds::chain(NodeId id) {
   const Node& node = graph_[id];
-  const BallRows upstream = rows(node.operands[0]);
   const BallRows x = rows(node.operands[1]);
   const BallRows y = rows(node.operands[2]);
   const std::vector<Steps::Run> runs = steps_.softmax_runs(node.function.kind, node.width);
   if (runs.empty()) {
-    return set_balls(id, [&](Index i, Index j) {
-      return activation_gradient(rules_, node.function, x.row(i)[j], y.row(i)[j], upstream.row(i)[j]);
+    const NodePlan& held = plan_.nodes[node.operands[0]];
+    const int pending = held.holding == Holding::formulas ? held.roundings : 0;
+    return with_elements(node.operands[0], [&](const auto& upstream) {
+      set_balls(id, [&](Index i, Index j) {
+        return activation_gradient(rules_, node.function, x.row(i)[j], y.row(i)[j], upstream(i, j), pending);
+      });
     });
   }
+  const BallRows upstream = rows(node.operands[0]);
   const std::vector<Ball> zeros(upstream.stride == 0 ? live() * node.width : 0);
   const Ball* given = zeros.empty() ? upstream.first : zeros.data();
   Ball* out = place(id);
