@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include "core/text.h"
 #include "fuzz/classes.h"
 #include "fuzz/values.h"
 #include "layers/all.h"
 #include "oracle/judge.h"
+#include "reference/backend.h"
 #include "tests/drawn.h"
 
 namespace seqparity {
@@ -31,7 +33,16 @@ TEST(Truth, TheGradientCheckSeesAKink) {
   EXPECT_GT(truth_gradient_error(subject), 1e-6);
 }
 
-// The bound is written apart from the reference, so this holds each to the other.
+void expect_truth_inside_bound(const Case& subject, const Contract& contract) {
+  const Result exact = truth(subject, subject.dtype);
+  const std::string where =
+      subject.layer->name + ", " + contract.name + ", " + subject.data + ", " + fuzz::summary_of(subject);
+  EXPECT_NE(judge(subject, exact, contract).worst(), Verdict::fail) << where;
+  const oracle::Bounds end_to_end = oracle::bounds_for(subject, subject.wanted_names(), {}, contract);
+  EXPECT_NE(compare(subject, exact, end_to_end, contract).worst(), Verdict::fail) << where;
+}
+
+// The truth and the bound interpret the same equations, each with its own code for every operation.
 TEST(Truth, RoundedItLiesInsideTheBound) {
   for (const Layer* layer : all_layers()) {
     std::uint64_t seed = 0;
@@ -41,12 +52,85 @@ TEST(Truth, RoundedItLiesInsideTheBound) {
         const Case subject =
             fuzz::generate(*layer, contract.storage,
                            {.classes = {{"width", "3"}, {"data", data}}, .lengths = {3, 1}}, random);
-        const Result exact = truth(subject, subject.dtype);
-        const std::string where =
-            layer->name + ", " + contract.name + ", " + data + ", " + fuzz::summary_of(subject);
-        EXPECT_NE(judge(subject, exact, contract).worst(), Verdict::fail) << where;
-        const oracle::Bounds end_to_end = oracle::bounds_for(subject, subject.wanted_names(), {}, contract);
-        EXPECT_NE(compare(subject, exact, end_to_end, contract).worst(), Verdict::fail) << where;
+        expect_truth_inside_bound(subject, contract);
+      }
+    }
+  }
+}
+
+/// A case for each of ONNX's activations in each place that takes it, for clip, for input_forget and for a
+/// projection. Each may have the other extras too.
+std::vector<Case> cases_with_extras(const Layer& layer, DType dtype, const std::string& data,
+                                    std::uint64_t seed) {
+  std::vector<Case> cases;
+  for (const auto& [family, members] : fuzz::extra_families(layer, Limits::everything(layer))) {
+    for (const std::string& member : members) {
+      fuzz::Random random(++seed);
+      fuzz::CaseRequest request{.classes = {{family, member}}, .lengths = {1, 0, 2}, .extras = true};
+      request.classes.insert({{"width", "2"}, {"data", data}, {"upstream", "all"}, {"wanted", "default"}});
+      // A state of zeros could lie on a kink.
+      for (const TensorSpec& spec : layer.tensors) {
+        if (spec.role == Role::input && spec.content == Content::state) request.classes[spec.name] = "random";
+      }
+      const Case& subject = cases.emplace_back(fuzz::generate(layer, dtype, request, random));
+      EXPECT_TRUE(contains(fuzz::classes_of(subject), text(family, ":", member))) << family << ":" << member;
+    }
+  }
+  return cases;
+}
+
+TEST(Truth, WithExtrasBackwardIsTheDerivativeOfForward) {
+  for (const Layer* layer : {&gru_layer(), &lstm_layer(), &rnn_layer()}) {
+    const std::vector<Case> cases = cases_with_extras(*layer, DType::float64, "ordinary", 0);
+    EXPECT_GT(cases.size(), 8) << layer->name;
+    for (const Case& subject : cases)
+      EXPECT_LT(truth_gradient_error(subject), 1e-25) << layer->name << ", " << fuzz::summary_of(subject);
+  }
+}
+
+TEST(Truth, WithExtrasRoundedItLiesInsideTheBound) {
+  const std::vector<std::string>& kinds = fuzz::data_kinds();
+  std::uint64_t round = 0;
+  for (const Layer* layer : {&gru_layer(), &lstm_layer(), &rnn_layer()}) {
+    for (const Contract& contract : standard_contracts()) {
+      for (const std::string& data : {kinds.front(), kinds[1 + ++round % (kinds.size() - 1)]}) {
+        for (const Case& subject : cases_with_extras(*layer, contract.storage, data, 100 * round))
+          expect_truth_inside_bound(subject, contract);
+      }
+    }
+  }
+}
+
+/// Relative to the largest value of each tensor, or to 1. It does not use the bound, which reads the
+/// equations.
+void expect_close(const Result& found, const Result& exact, const std::string& where) {
+  ASSERT_EQ(found.size(), exact.size()) << where;
+  for (const auto& [name, tensor] : exact) {
+    double scale = 1;
+    for (const double value : tensor.values()) scale = std::max(scale, std::abs(value));
+    for (Index i = 0; i < tensor.size(); ++i)
+      ASSERT_NEAR(found.at(name).get(i), tensor.get(i), 1e-12 * scale)
+          << name << "[" << i << "] of " << where;
+  }
+}
+
+// A slip in a layer's equations would be in the truth and the bound alike. The reference backend runs these
+// layers, if they have no extras, by loops that do not read the equations.
+TEST(Truth, AgreesWithTheHandWrittenLoops) {
+  const Backend loops = reference::backend();
+  for (const Layer* layer : {&gru_layer(), &gated_recurrent_layer(), &lstm_layer(), &lstm_step_layer(),
+                             &seq_concat_layer(), &outer_product_layer()}) {
+    std::uint64_t seed = 0;
+    for (const auto& [family, members] : fuzz::families_of(*layer)) {
+      if (family == "width" || family == "layout" || family == "data" || family == "placement") continue;
+      for (const std::string& member : members) {
+        fuzz::CaseRequest request{.classes = {{family, member}}, .lengths = {2, 0, 3}};
+        request.classes.insert(
+            {{"width", "3"}, {"data", "ordinary"}, {"upstream", "all"}, {"wanted", "everything"}});
+        fuzz::Random random(++seed);
+        const Case subject = fuzz::generate(*layer, DType::float64, request, random);
+        expect_close(run_directly(loops, subject), truth(subject, DType::float64),
+                     layer->name + ", " + fuzz::summary_of(subject));
       }
     }
   }

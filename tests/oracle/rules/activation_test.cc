@@ -179,7 +179,7 @@ TEST(Kink, AnExactZeroPinsTheSlope) {
     const Rules rules(contract, false);
     EXPECT_EQ(rules.slope(Activation::relu, rules.activate(Activation::relu, {})).mag(), 0) << contract.name;
     for (const Activation activation : {Activation::relu, Activation::brelu, Activation::abs}) {
-      EXPECT_LE(oracle::activation_gradient(rules, {activation}, {}, {}, {1, 0}).mag(), rules.tiny())
+      EXPECT_LE(oracle::activation_gradient(rules, {activation}, {}, {}, Ball{1, 0}).mag(), rules.tiny())
           << contract.name;
     }
   }

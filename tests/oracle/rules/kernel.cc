@@ -85,6 +85,10 @@ Value Kernel::exp(Value x) {
   return select(away, function(exactly(Op::exp, x), kFunctionAllowance), exact(1));
 }
 
+Value Kernel::expm1(Value x) {
+  return function(exactly(Op::add, exactly(Op::exp, x), exact(-1)), kFunctionAllowance);
+}
+
 Value Kernel::log(Value x) { return function(exactly(Op::log, x), kFunctionAllowance, kFunctionAllowance); }
 Value Kernel::log1p(Value x) {
   return function(exactly(Op::log, exactly(Op::add, exact(1), x)), kFunctionAllowance);
@@ -166,7 +170,7 @@ Value Kernel::evaluate(Polynomial polynomial) {
 }
 
 // Multiplies out any two factors, each as it stands or evaluated first, until one is left.
-Value Kernel::formula(Factors factors) {
+Value Kernel::unfinished(Factors factors) {
   const auto take = [&] { return coin() ? take_any(factors) : just(evaluate(take_any(factors))); };
   while (factors.size() > 1) {
     const Polynomial left = take(), right = take();
@@ -178,7 +182,7 @@ Value Kernel::formula(Factors factors) {
       }
     }
   }
-  return finished(evaluate(factors[0]));
+  return evaluate(factors[0]);
 }
 
 Value Kernel::operand(Value a) {

@@ -70,6 +70,7 @@ class Kernel {
   Value scaled(Value a, double power);
 
   Value exp(Value x);
+  Value expm1(Value x);
   Value log(Value x);
   Value log1p(Value x);
   Value sqrt(Value x);
@@ -82,8 +83,9 @@ class Kernel {
   /// `factors` times the activation's derivative, from its value y.
   Factors times_slope(Factors factors, Activation activation, Value y);
 
-  /// In some factoring, and finished.
-  Value formula(Factors factors);
+  /// In some factoring.
+  Value unfinished(Factors factors);
+  Value formula(Factors factors) { return finished(unfinished(std::move(factors))); }
   Value product(Value a, Value b) { return finished(a * b); }
   /// As an operand of a matrix product.
   Value operand(Value a);

@@ -14,6 +14,7 @@ using Names = std::set<std::string>;
 struct Extent {
   Index steps = 1, width = 1;
   bool projects = false;
+  Index projected_width = 0;  ///< If not 0, an lstm has a projection_weight.
 };
 
 /// With any attributes. Only the tensors for which `is_live` says so are not zero.
@@ -23,22 +24,24 @@ Case small_case(Draw& draw, const Layer& layer, Extent extent,
   for (const AttributeSpec& spec : layer.attributes) {
     if (spec.name != "reverse") subject.attributes.choose(spec.name, draw.below(spec.choices.size()));
   }
-  const auto [t, d, projects] = extent;
-  const Index gates = &layer == &gru_layer() ? 3 * d : 4 * d;
+  const auto [t, d, projects, projected_width] = extent;
+  const Index h = projected_width > 0 ? projected_width : d;
+  const Index gates = &layer == &gru_layer() ? 3 * d : &layer == &rnn_layer() ? d : 4 * d;
   std::map<std::string, Shape> shapes = {{"input", {t, projects ? 2 : gates}},
                                          {"bias", {gates}},
-                                         {"h0", {1, d}},
+                                         {"h0", {1, h}},
                                          {"c0", {1, d}},
                                          {"gate_weight", {d, 2 * d}},
                                          {"state_weight", {d, d}},
-                                         {"weight", {d, gates}},
+                                         {"weight", {h, gates}},
                                          {"peephole", {3 * d}},
-                                         {"grad_hidden", {t, d}},
+                                         {"grad_hidden", {t, h}},
                                          {"grad_cell", {t, d}},
                                          {"left", {1, t}},
                                          {"right", {1, d}},
                                          {"grad_output", {1, t * d}}};
   if (projects) shapes["input_weight"] = {2, gates};
+  if (projected_width > 0) shapes["projection_weight"] = {d, h};
   if (subject.attributes.linear_before_reset) shapes["state_bias"] = {d};
   for (const TensorSpec& spec : layer.tensors) {
     if (spec.name == "offsets") subject.tensors[spec.name] = Tensor::of_indices({0, t});
@@ -132,18 +135,67 @@ INSTANTIATE_TEST_SUITE_P(
                  "grad_peephole"}),
     [](const testing::TestParamInfo<Isolated>& each) { return each.param.name; });
 
+Names any_anchors(Draw& draw) {
+  Names shown;
+  for (const char* name : {"hidden", "cell", "grad_input"}) {
+    if (draw.coin()) shown.insert(name);
+  }
+  return shown;
+}
+
 TEST(Layer, RecurrencesStayInsideWhateverTheyShow) {
   for_every_contract(16, 16, [](Draw& draw) {
     const Extent extent{1 + draw.below(3), 1 + draw.below(2), draw.below(4) == 0};
     const Case subject = small_case(draw, draw.coin() ? gru_layer() : lstm_layer(), extent,
                                     [&](const std::string&) { return draw.below(4) != 0; });
-    Names shown;
-    for (const char* name : {"hidden", "cell", "grad_input"}) {
-      if (draw.coin()) shown.insert(name);
-    }
-    expect_layer_inside(draw, subject, shown);
+    expect_layer_inside(draw, subject, any_anchors(draw));
   });
 }
+
+/// Gives a case any of ONNX's activations with any parameters, and perhaps clip and input_forget.
+void draw_extras(Draw& draw, Case& subject) {
+  Attributes& attributes = subject.attributes;
+  for (const AttributeSpec& spec : subject.layer->attributes) {
+    if (!spec.extra_choices.empty() && draw.below(4) != 0)
+      spec.set(attributes, spec.extra_choices.at(draw.below(spec.extra_choices.size())));
+  }
+  for (const AttributeSpec& spec : subject.layer->extra_attributes) {
+    if (draw.coin()) continue;
+    if (spec.name == "input_forget") attributes.input_forget = true;
+    if (spec.name == "clip") attributes.clip = uniform(draw.random, 0.25, 3);
+    if (!spec.parameter_of.empty() && spec.value_in(attributes) != "none")
+      attributes.number(spec.name) = draw.parameter();
+  }
+}
+
+class Extras : public testing::TestWithParam<const Layer& (*)()> {};
+
+TEST_P(Extras, StayInsideWhateverTheCellShows) {
+  for_every_contract(20, 12, [](Draw& draw) {
+    const Layer& layer = GetParam()();
+    Extent extent{1 + draw.below(3), 1 + draw.below(2), draw.below(4) == 0};
+    if (&layer == &lstm_layer()) extent.projected_width = draw.below(3);
+    Case subject = small_case(draw, layer, extent, [&](const std::string&) { return draw.below(4) != 0; });
+    draw_extras(draw, subject);
+    expect_layer_inside(draw, subject, any_anchors(draw));
+  });
+}
+
+// One step at width 1 without weights, so that no sum's spare roundings hide those of the formulas.
+TEST_P(Extras, CoverEachFactoringOfOneStep) {
+  for_every_contract(24, 24, [](Draw& draw) {
+    const Names live = {"input", "h0", "c0", "grad_hidden"};
+    Case subject =
+        small_case(draw, GetParam()(), {}, [&](const std::string& name) { return live.contains(name); });
+    draw_extras(draw, subject);
+    expect_layer_inside(draw, subject, {}, "grad_input");
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Layer, Extras, testing::Values(gru_layer, lstm_layer, rnn_layer),
+                         [](const testing::TestParamInfo<const Layer& (*)()>& each) {
+                           return each.param().name;
+                         });
 
 TEST(Layer, OuterProductsStayInside) {
   for_every_contract(12, 24, [](Draw& draw) {

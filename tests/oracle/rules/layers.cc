@@ -1,5 +1,6 @@
 #include "tests/oracle/rules/layers.h"
 #include "layers/all.h"
+#include "tests/oracle/rules/cell_activation.h"
 
 namespace seqparity::simulated {
 namespace {
@@ -17,6 +18,7 @@ class LayerRun {
 
   Held gru();
   Held lstm();
+  Held rnn();
   Held outer_product();
 
  private:
@@ -73,11 +75,16 @@ class LayerRun {
     prepend("grad_input", back);
   }
 
-  Value gate(const Addends& addends) {
-    return kernel_.activate(attributes_.gate_activation, kernel_.sum(addends));
+  /// The function that an attribute names. Nothing bounds its argument here.
+  Value activate(const std::string& attribute, Value x) {
+    const CellActivation activation(kernel_, attributes_.function(attribute), attributes_.clip, x, false);
+    activations_.emplace(std::pair(attribute, activation.value().step), activation);
+    return activation.value();
   }
-  Value gradient(Factors factors, Activation activation, Value y) {
-    return kernel_.formula(kernel_.times_slope(std::move(factors), activation, y));
+  Value gate(const Addends& addends) { return activate("gate_activation", kernel_.sum(addends)); }
+  /// `factors` times the slope where activate() gave y.
+  Value gradient(Factors factors, const std::string& attribute, Value y) {
+    return activations_.at({attribute, y.step}).gradient(std::move(factors));
   }
 
   /// (1 - u) * from + u * to, from either end or from neither.
@@ -109,6 +116,7 @@ class LayerRun {
   const Case& subject_;
   const Attributes& attributes_;
   Held in_, out_;
+  std::map<std::pair<std::string, int>, CellActivation> activations_;
   std::map<std::string, std::vector<Addends>> reductions_;
 };
 
@@ -137,7 +145,7 @@ Held LayerRun::gru() {
       } else {
         addends.products.push_back(times(reset, "state_weight", j));
       }
-      const Value c = gates.emplace_back(kernel_.activate(attributes_.activation, kernel_.sum(addends)));
+      const Value c = gates.emplace_back(activate("activation", kernel_.sum(addends)));
       hidden[j] = origin ? blend(gates[j], c, previous[j]) : blend(gates[j], previous[j], c);
       out_["hidden"].push_back(hidden[j]);
       out_["batch_reset_hidden_prev"].push_back(reset[j]);
@@ -153,16 +161,15 @@ Held LayerRun::gru() {
       carry[j].terms.push_back(row("grad_hidden", t)[j]);
       const Polynomial dh = just(kernel_.sum(carry[j]));
       const Value u = gates[j], c = gates[2 * width + j], p = previous[j];
-      back[j] = gradient({dh, origin ? difference(p, c) : difference(c, p)}, attributes_.gate_activation, u);
-      back[2 * width + j] = gradient({dh, origin ? complement(u) : just(u)}, attributes_.activation, c);
+      back[j] = gradient({dh, origin ? difference(p, c) : difference(c, p)}, "gate_activation", u);
+      back[2 * width + j] = gradient({dh, origin ? complement(u) : just(u)}, "activation", c);
       carry[j] = {{kernel_.formula({dh, origin ? just(u) : complement(u)})}};
     }
     for (Index j = 0; j < width; ++j) {
       const Value r = gates[width + j];
       const Value outer = late ? back[2 * width + j]
                                : kernel_.sum({{}, {times_transposed(back, "state_weight", j, 2 * width)}});
-      back[width + j] =
-          gradient({just(outer), just(late ? linear[j] : previous[j])}, attributes_.gate_activation, r);
+      back[width + j] = gradient({just(outer), just(late ? linear[j] : previous[j])}, "gate_activation", r);
       (late ? d_linear : carry[j].terms).push_back(kernel_.product(outer, r));
     }
     for (Index j = 0; j < width; ++j) {
@@ -187,14 +194,14 @@ Held LayerRun::lstm() {
     Value previous, g, i, f, o, cell, squashed;
   };
   const Index width = columns("c0"), steps = subject_.find("input")->rows();
-  const bool recurrent = in_.contains("weight");
+  const bool recurrent = in_.contains("weight"), projects = in_.contains("projection_weight");
+  const bool coupled = attributes_.input_forget;
   const auto peeped = [&](Index block, Index j, Value factor) {
     return kernel_.product(in_["peephole"][block * width + j], factor);
   };
   oracle::Grid<Element> elements(steps, width);
-  std::vector<Row> hidden = {recurrent ? in_["h0"] : Row()};
+  std::vector<Row> hidden = {recurrent ? in_["h0"] : Row()}, unprojected(steps);
   for (Index t = 0; t < steps; ++t) {
-    hidden.emplace_back();
     for (Index j = 0; j < width; ++j) {
       const auto addends = [&](Index block, Value cell) {
         Addends all = projected(t, block * width + j);
@@ -204,35 +211,48 @@ Held LayerRun::lstm() {
       };
       auto& [previous, g, i, f, o, cell, squashed] = elements(t, j);
       previous = t == 0 ? in_["c0"][j] : elements(t - 1, j).cell;
-      g = kernel_.activate(attributes_.activation, kernel_.sum(addends(0, previous)));
+      g = activate("activation", kernel_.sum(addends(0, previous)));
       i = gate(addends(1, previous));
-      f = gate(addends(2, previous));
-      cell = kernel_.formula({{{{g, i}}, {{f, previous}}}});
+      f = coupled ? kernel_.exact(1) - i : gate(addends(2, previous));
+      cell = coupled ? blend(i, previous, g) : kernel_.formula({{{{g, i}}, {{f, previous}}}});
       o = gate(addends(3, cell));
-      squashed = kernel_.activate(attributes_.state_activation, cell);
+      squashed = activate("state_activation", cell);
       out_["cell"].push_back(cell);
-      out_["hidden"].push_back(hidden[t + 1].emplace_back(kernel_.product(o, squashed)));
+      unprojected[t].push_back(kernel_.product(o, squashed));
     }
+    Row& next = hidden.emplace_back(projects ? Row() : unprojected[t]);
+    for (Index j = 0; projects && j < columns("h0"); ++j)
+      next.push_back(kernel_.sum({{}, {times(unprojected[t], "projection_weight", j)}}));
+    out_["hidden"].insert(out_["hidden"].end(), next.begin(), next.end());
   }
 
-  std::vector<Addends> hidden_carry(width), cell_carry(width);
+  const Index hidden_width = columns("grad_hidden");
+  std::vector<Addends> hidden_carry(hidden_width), cell_carry(width);
   for (Index t = steps - 1; t >= 0; --t) {
-    Row back(4 * width), d_peephole(3 * width);
+    Row back(4 * width), d_peephole(3 * width), d_hidden;
+    const auto close_hidden = [&](Index j) {
+      hidden_carry[j].terms.push_back(row("grad_hidden", t)[j]);
+      return kernel_.sum(hidden_carry[j]);
+    };
+    for (Index j = 0; projects && j < hidden_width; ++j) d_hidden.push_back(close_hidden(j));
+    if (projects) add_to_weight_gradient("projection_weight", unprojected[t], d_hidden);
     for (Index j = 0; j < width; ++j) {
       const auto& [previous, g, i, f, o, cell, squashed] = elements(t, j);
-      hidden_carry[j].terms.push_back(row("grad_hidden", t)[j]);
-      const Polynomial dh = just(kernel_.sum(hidden_carry[j]));
-      const Value d_o = back[3 * width + j] = gradient({dh, just(squashed)}, attributes_.gate_activation, o);
+      const Polynomial dh =
+          just(projects ? kernel_.sum({{}, {times_transposed(d_hidden, "projection_weight", j)}})
+                        : close_hidden(j));
+      const Value d_o = back[3 * width + j] = gradient({dh, just(squashed)}, "gate_activation", o);
       Row& terms = cell_carry[j].terms;
-      terms.insert(terms.end(),
-                   {row("grad_cell", t)[j], gradient({dh, just(o)}, attributes_.state_activation, squashed),
-                    peeped(2, j, d_o)});
+      terms.insert(terms.end(), {row("grad_cell", t)[j],
+                                 gradient({dh, just(o)}, "state_activation", squashed), peeped(2, j, d_o)});
       const Value dc = kernel_.sum(cell_carry[j]);
-      back[j] = gradient({just(dc), just(i)}, attributes_.activation, g);
-      const Value d_i = back[width + j] = gradient({just(dc), just(g)}, attributes_.gate_activation, i);
+      back[j] = gradient({just(dc), just(i)}, "activation", g);
+      const Value d_i = back[width + j] =
+          gradient({just(dc), coupled ? difference(g, previous) : just(g)}, "gate_activation", i);
       const Value d_f = back[2 * width + j] =
-          gradient({just(dc), just(previous)}, attributes_.gate_activation, f);
-      terms = {kernel_.product(dc, f), peeped(0, j, d_i), peeped(1, j, d_f)};
+          coupled ? kernel_.exact(0) : gradient({just(dc), just(previous)}, "gate_activation", f);
+      const Value kept = coupled ? kernel_.formula({just(dc), complement(i)}) : kernel_.product(dc, f);
+      terms = {kept, peeped(0, j, d_i), peeped(1, j, d_f)};
       d_peephole[j] = kernel_.product(d_i, previous);
       d_peephole[width + j] = kernel_.product(d_f, previous);
       d_peephole[2 * width + j] = kernel_.product(d_o, cell);
@@ -241,10 +261,39 @@ Held LayerRun::lstm() {
     add_to_row_sum("grad_peephole", d_peephole);
     if (!recurrent) continue;
     add_to_weight_gradient("weight", hidden[t], back);
-    for (Index j = 0; j < width; ++j) hidden_carry[j] = {{}, {times_transposed(back, "weight", j)}};
+    for (Index j = 0; j < hidden_width; ++j) hidden_carry[j] = {{}, {times_transposed(back, "weight", j)}};
   }
   if (recurrent) close("grad_h0", hidden_carry);
   close("grad_c0", cell_carry);
+  return finish();
+}
+
+Held LayerRun::rnn() {
+  const Index width = columns("h0"), steps = subject_.find("input")->rows();
+  std::vector<Row> hidden(steps + 1);
+  hidden[0] = in_["h0"];
+  for (Index t = 0; t < steps; ++t) {
+    for (Index j = 0; j < width; ++j) {
+      Addends addends = projected(t, j);
+      addends.products.push_back(times(hidden[t], "weight", j));
+      out_["hidden"].push_back(hidden[t + 1].emplace_back(activate("activation", kernel_.sum(addends))));
+    }
+  }
+
+  std::vector<Addends> carry(width);
+  for (Index t = steps - 1; t >= 0; --t) {
+    Row back;
+    for (Index j = 0; j < width; ++j) {
+      carry[j].terms.push_back(row("grad_hidden", t)[j]);
+      const Value dh = kernel_.sum(carry[j]);
+      const bool passes = attributes_.activation == Activation::identity && !attributes_.clip;
+      back.push_back(passes ? dh : gradient({just(dh)}, "activation", hidden[t + 1][j]));
+    }
+    project_back(t, back);
+    add_to_weight_gradient("weight", hidden[t], back);
+    for (Index j = 0; j < width; ++j) carry[j] = {{}, {times_transposed(back, "weight", j)}};
+  }
+  close("grad_h0", carry);
   return finish();
 }
 
@@ -266,6 +315,7 @@ Held LayerRun::outer_product() {
 Held run_layer(Kernel& kernel, const Case& subject) {
   LayerRun run(kernel, subject);
   if (subject.layer == &outer_product_layer()) return run.outer_product();
+  if (subject.layer == &rnn_layer()) return run.rnn();
   return subject.layer == &gru_layer() ? run.gru() : run.lstm();
 }
 

@@ -40,6 +40,12 @@ class Draw : public Kernel {
     return storable(sign() * size);
   }
 
+  /// An alpha or a beta: a usual one, which the type may not hold, or any other.
+  double parameter() {
+    const std::array<double, 8> usual = {0, 1, 0.01, 0.2, 0.25, 0.5, 1.0 / 6, 1.6732632423543772};
+    return coin() ? usual.at(below(usual.size())) : (below(4) == 0 ? -1 : 1) * uniform(random, 0.05, 2.5);
+  }
+
   /// Exact, or anywhere in a ball that is a few roundoffs wide or a good part of the number.
   Both around(double mid) {
     const std::array<double, 4> widths = {0, 0, 3 * contract.elem, 0.1};

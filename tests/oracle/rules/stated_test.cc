@@ -70,7 +70,7 @@ TEST(Stated, GradientsOfActivations) {
   const Rules& rules = in_float32();
   const auto gradient = [&](Activation activation, double x) {
     const Ball y = oracle::activated(rules, {activation}, {x, 0});
-    return oracle::activation_gradient(rules, {activation}, {x, 0}, y, {1, 0});
+    return oracle::activation_gradient(rules, {activation}, {x, 0}, y, Ball{1, 0});
   };
   // The root, its reciprocal and two products, of which that with 0.5 is exact.
   expect_radius(rules, gradient(Activation::sqrt, 1), 0.5 * (2 + 2 + 2));
@@ -79,6 +79,30 @@ TEST(Stated, GradientsOfActivations) {
   const double t = std::tanh(1.0), error_of_t = 2 * (1 - t * t) + 16 + 5 * t;
   expect_radius(rules, gradient(Activation::stanh, 1.5),
                 1.7159 * 2 / 3 * (2 * t * error_of_t + 8 * (1 + t * t)));
+}
+
+TEST(Stated, ActivationsOfCells) {
+  const Rules& rules = in_float32();
+  const auto expect = [&](const ActivationFunction& function, double x, double of_value, double of_gradient) {
+    SCOPED_TRACE(name_of(function.kind));
+    const Ball y = oracle::activated(rules, function, {x, 0});
+    expect_radius(rules, y, of_value);
+    expect_radius(rules, oracle::activation_gradient(rules, function, {x, 0}, y, Ball{1, 0}), of_gradient);
+  };
+  expect({Activation::affine, 2, 1}, -1, 2 * (2 + 1), 2);
+  expect({Activation::leaky_relu, 0.25}, -2, 0.5, 0.25);
+  expect({Activation::hard_sigmoid, 0.25, 0.5}, 1, 4 * 0.75, 3 * 0.25);
+  expect({Activation::hard_sigmoid, 0.25, 0.5}, 4, 2, 0);
+  // exp or expm1, whichever is larger, and two roundings of each monomial.
+  const double power = std::exp(-2.0), error_of_elu = 16 * (1 - power) + 2 * (1 + power);
+  expect({Activation::elu, 1}, -2, error_of_elu, error_of_elu + 2 * (2 - power));
+  const double t = std::tanh(1.0), error_of_t = (1 - t * t) + 16;
+  expect({Activation::scaled_tanh, 1, 1}, 1, error_of_t + t, 2 * t * (error_of_t + 4 * t) + 8 * (1 + t * t));
+}
+
+TEST(Stated, AFusedKernelStoresOnlyTheResultOfElu) {
+  const Rules rules(parse_contract("bfloat16"), false);
+  expect_radius(rules, oracle::activated(rules, {Activation::elu, 1}, {-1, 0}), 1 - std::exp(-1.0));
 }
 
 TEST(Stated, ASoftmaxAllowsForAllOfItsFormsAtOnce) {
