@@ -11,7 +11,7 @@ Value negated(Kernel& kernel, Value condition) {
 
 /// a > b, or a >= b.
 Value above(Kernel& kernel, Value a, Value b) {
-  return kernel.coin() ? kernel.is_positive(a - b) : negated(kernel, kernel.is_positive(b - a));
+  return kernel.coin() ? kernel.is_greater(a, b) : negated(kernel, kernel.is_greater(b, a));
 }
 
 Value clamped(Kernel& kernel, Value x, Value low, Value high) {
@@ -27,7 +27,7 @@ Value negative_part(Kernel& kernel, Value x) { return x * kernel.is_positive(-x)
 Clipped clip(Kernel& kernel, double threshold, Value x) {
   const Value limit = kernel.input(threshold);
   const Value y = clamped(kernel, x, -limit, limit);
-  if (kernel.coin()) return {y, kernel.is_positive(limit - size_of(kernel, y))};
+  if (kernel.coin()) return {y, kernel.is_greater(limit, size_of(kernel, y))};
   return {y, above(kernel, x, -limit) * above(kernel, limit, x)};
 }
 
@@ -149,6 +149,15 @@ Factors CellActivation::times_slope(Factors factors, bool from_y) const {
   }
 }
 
+/// A gradient that is only selected was stored before, and storing it again changes nothing.
+Value CellActivation::passed_on(const Factors& factors) const {
+  const auto selects = [](const Polynomial& factor) {
+    return factor.size() == 1 && factor[0].factors.at(0).selects;
+  };
+  const auto others = std::ssize(factors) - std::ranges::count_if(factors, selects);
+  return others > 1 ? kernel_.formula(factors) : kernel_.unfinished(factors);
+}
+
 Value CellActivation::gradient_of_two_pieces(const Factors& factors, bool from_y) const {
   Kernel& kernel = kernel_;
   // y has the sign of x only if alpha is positive.
@@ -159,7 +168,7 @@ Value CellActivation::gradient_of_two_pieces(const Factors& factors, bool from_y
   if (function_.kind == Activation::elu && from_y) below.back().push_back({{y_ * lower}});
   if (function_.kind == Activation::elu && !from_y)
     below.push_back(just(kernel.exp(negative_part(kernel, x_))));
-  const Value above_zero = kernel.formula(factors);
+  const Value above_zero = passed_on(factors);
   return kernel.select(upper, above_zero, kernel.formula(below));
 }
 
@@ -168,6 +177,8 @@ Value CellActivation::gradient(Factors factors) const {
   const bool from_y = function_.basic() || kernel_.coin();
   if (function_.kind == Activation::leaky_relu || function_.kind == Activation::elu)
     return gradient_of_two_pieces(factors, from_y);
+  if (function_.kind == Activation::relu || function_.kind == Activation::thresholded_relu)
+    return passed_on(times_slope(std::move(factors), from_y));
   if (divisor_ == 0 || kernel_.coin()) return kernel_.formula(times_slope(std::move(factors), from_y));
   factors.push_back(just(hard_sigmoid_is_live(from_y)));
   return kernel_.finished(kernel_.unfinished(std::move(factors)) / kernel_.exact(divisor_));

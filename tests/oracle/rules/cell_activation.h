@@ -29,6 +29,7 @@ class CellActivation {
   Value hard_sigmoid();
   Value hard_sigmoid_is_live(bool from_y) const;
   Factors times_slope(Factors factors, bool from_y) const;
+  Value passed_on(const Factors& factors) const;
   Value gradient_of_two_pieces(const Factors& factors, bool from_y) const;
 
   Kernel& kernel_;

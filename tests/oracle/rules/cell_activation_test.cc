@@ -119,8 +119,8 @@ TEST(Constant, IsExactOnlyIfTheTypeHoldsIt) {
 
 TEST(Clip, CoversARoundedThresholdAndEitherSlopeAtIt) {
   for_every_contract(60, 20, [](Draw& draw) {
-    const double threshold = draw.below(8) == 0 ? 1e39 : std::abs(draw.number()) * (draw.coin() ? 1 : 1.1);
-    if (threshold == 0) return;
+    const double size = std::max(std::abs(draw.number()), std::sqrt(draw.contract.tiny));
+    const double threshold = draw.below(8) == 0 ? 1e39 : size * (draw.coin() ? 1 : 1.1);
     const bool at_the_end = threshold < draw.contract.huge / 2 && draw.coin();
     const Both x = at_the_end ? near_kink(draw, draw.sign() * threshold) : draw.around(draw.number());
     // A threshold that the type cannot reach clips nothing.

@@ -95,10 +95,17 @@ Value Kernel::log1p(Value x) {
 }
 Value Kernel::sqrt(Value x) { return function(exactly(Op::sqrt, x), kDivisionAllowance); }
 
-Value Kernel::is_positive(Value x) {
+Value Kernel::as_compared(Value x) {
   Format exact_unless_flushed = accumulator_.format;
   exact_unless_flushed.bits = kAllBits;
-  return {this, exactly(Op::is_positive, inexact(x, {0, 0, exact_unless_flushed})).step, true};
+  return inexact(x, {0, 0, exact_unless_flushed});
+}
+
+Value Kernel::is_positive(Value x) { return {this, exactly(Op::is_positive, as_compared(x)).step, true}; }
+
+Value Kernel::is_greater(Value a, Value b) {
+  const Value left = as_compared(a), right = as_compared(b);
+  return {this, exactly(Op::is_positive, exactly(Op::add, left, -right)).step, true};
 }
 
 Value Kernel::select(Value condition, Value a, Value b) {

@@ -76,6 +76,7 @@ class Kernel {
   Value sqrt(Value x);
   /// 1 or 0. The comparison may read a subnormal as zero.
   Value is_positive(Value x);
+  Value is_greater(Value a, Value b);
   /// `condition`, which is 1 or 0, ? a : b
   Value select(Value condition, Value a, Value b);
   /// One of the four activations of the recurrent layers.
@@ -108,6 +109,7 @@ class Kernel {
 
   Value exactly(Op op, Value a, Value b = {}) { return {this, computation.exact(op, a.step, b.step)}; }
   Value inexact(Value a, const Error& error) { return {this, computation.inexact(a.step, error)}; }
+  Value as_compared(Value x);
   Value function(Value exact_result, double roundoffs, double absolute_roundoffs = 0);
   Value add(Term a, Term b, Error error);
   Term multiply(Monomial monomial, bool fuse);
