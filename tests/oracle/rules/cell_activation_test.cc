@@ -102,6 +102,24 @@ TEST(Kink, AllowsOnlyOneSlopeAwayFromIt) {
   }
 }
 
+TEST(HardSigmoid, MayFallBelowZeroIfThePieceIsChosenByX) {
+  const Rules rules(parse_contract("float32"), false);
+  // The lower end, -beta / alpha, is on the line, although alpha is a little over 0.2.
+  const float alpha = 0.2F, beta = 0.5F, x = -beta / alpha;
+  const float y = std::fma(alpha, x, beta);
+  ASSERT_LT(y, 0);
+  EXPECT_LE(oracle::activated(rules, {Activation::hard_sigmoid, alpha, beta}, {x, 0}).low(), y);
+}
+
+TEST(Elu, MayTakeTheUpperSlopeWhereItsValueRoundsToZero) {
+  const Rules rules(parse_contract("float32"), false);
+  const ActivationFunction elu{Activation::elu, 0.25};
+  const float x = -1e-9F;
+  ASSERT_EQ(std::exp(x) - 1, 0);
+  const Ball y = oracle::activated(rules, elu, {x, 0});
+  EXPECT_GE(oracle::activation_gradient(rules, elu, {x, 0}, y, Ball{1, 0}).high(), 1);
+}
+
 TEST(Constant, IsExactOnlyIfTheTypeHoldsIt) {
   for_every_contract(
       12, 12,

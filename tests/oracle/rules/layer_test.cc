@@ -197,6 +197,39 @@ INSTANTIATE_TEST_SUITE_P(Layer, Extras, testing::Values(gru_layer, lstm_layer, r
                            return each.param().name;
                          });
 
+/// One step of a float16 lstm of width 1, whose other tensors are zeros.
+Case lstm_from_cell(double c0, double grad_cell) {
+  Case subject(lstm_layer(), DType::float16);
+  subject.tensors = {
+      {"offsets", Tensor::of_indices({0, 1})},     {"input", Tensor(subject.dtype, {1, 4})},
+      {"weight", Tensor(subject.dtype, {1, 4})},   {"peephole", Tensor(subject.dtype, {3})},
+      {"c0", Tensor(subject.dtype, {1, 1}, {c0})}, {"grad_cell", Tensor(subject.dtype, {1, 1}, {grad_cell})}};
+  return subject;
+}
+
+Ball eager_bound(const Case& subject, const std::string& name, Index column) {
+  const oracle::Bounds bounds = oracle::bounds_for(subject, {name}, {}, parse_contract("float16-eager"));
+  return bounds.tensors.at(name).balls(0, column);
+}
+
+TEST(Layer, ASlopeMayUnderflowTheGradientBeforeALargeStateComes) {
+  Case subject = lstm_from_cell(0x1p10, 0x1p-20);
+  subject.attributes.gate_activation = Activation::affine;
+  subject.attributes.gate_activation_alpha = 0x1p-7;
+  ASSERT_EQ(round_to(subject.dtype, 0x1p-20 * 0x1p-7), 0);
+  const Ball of_forget_gate = eager_bound(subject, "grad_input", 2);
+  EXPECT_EQ(of_forget_gate.mid, 0x1p-17);
+  EXPECT_LE(of_forget_gate.low(), 0);
+}
+
+TEST(Layer, AnUnusedPeepholeHasAZeroGradientUnlessTheCellOverflows) {
+  for (const double c0 : {1.0, oracle::kInfinity}) {
+    Case subject = lstm_from_cell(c0, 1);
+    subject.attributes.input_forget = true;
+    EXPECT_EQ(eager_bound(subject, "grad_peephole", 1).mag(), c0 == 1 ? 0 : oracle::kInfinity);
+  }
+}
+
 TEST(Layer, OuterProductsStayInside) {
   for_every_contract(12, 24, [](Draw& draw) {
     const Extent extent{1 + draw.below(3), 1 + draw.below(3)};
