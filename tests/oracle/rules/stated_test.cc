@@ -121,9 +121,9 @@ TEST(Stated, ASoftmaxAllowsForAllOfItsFormsAtOnce) {
   expect_radius(rules, last_of(std::vector<Ball>(16)), quotient(std::log(16)) + total(16, 2 * 4));
 }
 
-TEST(Stated, WhatAGruCarriesBack) {
+TEST(Stated, GradientsOfAGru) {
   // One step from h0 = 0, with r = 1 and no activations.
-  const auto grad_h0 = [](bool origin_mode, double u, double state_weight) {
+  const auto gradient = [](const std::string& name, bool origin_mode, double u, double state_weight) {
     Case subject(gru_layer(), DType::float32);
     subject.attributes.gate_activation = subject.attributes.activation = Activation::identity;
     subject.attributes.origin_mode = origin_mode;
@@ -133,13 +133,15 @@ TEST(Stated, WhatAGruCarriesBack) {
                        {"gate_weight", Tensor(subject.dtype, {1, 2})},
                        {"state_weight", Tensor(subject.dtype, {1, 1}, {state_weight})},
                        {"grad_hidden", Tensor(subject.dtype, {1, 1}, {1})}};
-    const oracle::Bounds bounds = oracle::bounds_for(subject, {"grad_h0"}, {}, in_float32().contract());
-    return bounds.tensors.at("grad_h0").balls(0, 0);
+    const oracle::Bounds bounds = oracle::bounds_for(subject, {name}, {}, in_float32().contract());
+    return bounds.tensors.at(name).balls.cells().back();
   };
   // Through the blend, dh * (1 - u) has the blend's own count.
-  expect_radius(in_float32(), grad_h0(false, 0.5, 0), 4 * (1 + 0.5));
+  expect_radius(in_float32(), gradient("grad_h0", false, 0.5, 0), 4 * (1 + 0.5));
+  // The candidate's, dh * u * slope, has the count of dh * (1 - u) * slope.
+  expect_radius(in_float32(), gradient("grad_input", false, 0.5, 0), 6 * 0.5);
   // Through the candidate: its gradient, a sum of one product, and the product with r.
-  expect_radius(in_float32(), grad_h0(true, 0, 1), 6 + (1 + 2) + 1);
+  expect_radius(in_float32(), gradient("grad_h0", true, 0, 1), 6 + (1 + 2) + 1);
 }
 
 }  // namespace
