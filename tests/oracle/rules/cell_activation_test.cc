@@ -26,7 +26,9 @@ Both near_kink(Draw& draw, double kink) {
 }
 
 void expect_cell_activation_inside(Draw& draw, const ActivationFunction& function, const Both& x) {
-  const CellActivation held(draw, function, std::nullopt, x.value, !draw.extreme);
+  const bool overflows =
+      function.kind == Activation::softplus && x.ball.high() > std::log(draw.contract.huge / 2);
+  const CellActivation held(draw, function, std::nullopt, x.value, !draw.extreme && !overflows);
   const Ball y = oracle::activated(draw.rules, function, x.ball);
   draw.expect_stays_inside(held.value(), y);
   const Both a = draw.around(draw.number());
