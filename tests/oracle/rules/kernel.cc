@@ -85,16 +85,27 @@ Value Kernel::exp(Value x) {
   return select(away, function(exactly(Op::exp, x), kFunctionAllowance), exact(1));
 }
 
+Value Kernel::expm1(Value x) {
+  return function(exactly(Op::add, exactly(Op::exp, x), exact(-1)), kFunctionAllowance);
+}
+
 Value Kernel::log(Value x) { return function(exactly(Op::log, x), kFunctionAllowance, kFunctionAllowance); }
 Value Kernel::log1p(Value x) {
   return function(exactly(Op::log, exactly(Op::add, exact(1), x)), kFunctionAllowance);
 }
 Value Kernel::sqrt(Value x) { return function(exactly(Op::sqrt, x), kDivisionAllowance); }
 
-Value Kernel::is_positive(Value x) {
+Value Kernel::as_compared(Value x) {
   Format exact_unless_flushed = accumulator_.format;
   exact_unless_flushed.bits = kAllBits;
-  return {this, exactly(Op::is_positive, inexact(x, {0, 0, exact_unless_flushed})).step, true};
+  return inexact(x, {0, 0, exact_unless_flushed});
+}
+
+Value Kernel::is_positive(Value x) { return {this, exactly(Op::is_positive, as_compared(x)).step, true}; }
+
+Value Kernel::is_greater(Value a, Value b) {
+  const Value left = as_compared(a), right = as_compared(b);
+  return {this, exactly(Op::is_positive, exactly(Op::add, left, -right)).step, true};
 }
 
 Value Kernel::select(Value condition, Value a, Value b) {
@@ -166,7 +177,7 @@ Value Kernel::evaluate(Polynomial polynomial) {
 }
 
 // Multiplies out any two factors, each as it stands or evaluated first, until one is left.
-Value Kernel::formula(Factors factors) {
+Value Kernel::unfinished(Factors factors) {
   const auto take = [&] { return coin() ? take_any(factors) : just(evaluate(take_any(factors))); };
   while (factors.size() > 1) {
     const Polynomial left = take(), right = take();
@@ -178,7 +189,7 @@ Value Kernel::formula(Factors factors) {
       }
     }
   }
-  return finished(evaluate(factors[0]));
+  return evaluate(factors[0]);
 }
 
 Value Kernel::operand(Value a) {

@@ -70,11 +70,13 @@ class Kernel {
   Value scaled(Value a, double power);
 
   Value exp(Value x);
+  Value expm1(Value x);
   Value log(Value x);
   Value log1p(Value x);
   Value sqrt(Value x);
   /// 1 or 0. The comparison may read a subnormal as zero.
   Value is_positive(Value x);
+  Value is_greater(Value a, Value b);
   /// `condition`, which is 1 or 0, ? a : b
   Value select(Value condition, Value a, Value b);
   /// One of the four activations of the recurrent layers.
@@ -82,8 +84,9 @@ class Kernel {
   /// `factors` times the activation's derivative, from its value y.
   Factors times_slope(Factors factors, Activation activation, Value y);
 
-  /// In some factoring, and finished.
-  Value formula(Factors factors);
+  /// In some factoring.
+  Value unfinished(Factors factors);
+  Value formula(Factors factors) { return finished(unfinished(std::move(factors))); }
   Value product(Value a, Value b) { return finished(a * b); }
   /// As an operand of a matrix product.
   Value operand(Value a);
@@ -106,6 +109,7 @@ class Kernel {
 
   Value exactly(Op op, Value a, Value b = {}) { return {this, computation.exact(op, a.step, b.step)}; }
   Value inexact(Value a, const Error& error) { return {this, computation.inexact(a.step, error)}; }
+  Value as_compared(Value x);
   Value function(Value exact_result, double roundoffs, double absolute_roundoffs = 0);
   Value add(Term a, Term b, Error error);
   Term multiply(Monomial monomial, bool fuse);

@@ -70,7 +70,7 @@ TEST(Stated, GradientsOfActivations) {
   const Rules& rules = in_float32();
   const auto gradient = [&](Activation activation, double x) {
     const Ball y = oracle::activated(rules, {activation}, {x, 0});
-    return oracle::activation_gradient(rules, {activation}, {x, 0}, y, {1, 0});
+    return oracle::activation_gradient(rules, {activation}, {x, 0}, y, Ball{1, 0});
   };
   // The root, its reciprocal and two products, of which that with 0.5 is exact.
   expect_radius(rules, gradient(Activation::sqrt, 1), 0.5 * (2 + 2 + 2));
@@ -79,6 +79,30 @@ TEST(Stated, GradientsOfActivations) {
   const double t = std::tanh(1.0), error_of_t = 2 * (1 - t * t) + 16 + 5 * t;
   expect_radius(rules, gradient(Activation::stanh, 1.5),
                 1.7159 * 2 / 3 * (2 * t * error_of_t + 8 * (1 + t * t)));
+}
+
+TEST(Stated, ActivationsOfCells) {
+  const Rules& rules = in_float32();
+  const auto expect = [&](const ActivationFunction& function, double x, double of_value, double of_gradient) {
+    SCOPED_TRACE(name_of(function.kind));
+    const Ball y = oracle::activated(rules, function, {x, 0});
+    expect_radius(rules, y, of_value);
+    expect_radius(rules, oracle::activation_gradient(rules, function, {x, 0}, y, Ball{1, 0}), of_gradient);
+  };
+  expect({Activation::affine, 2, 1}, -1, 2 * (2 + 1), 2);
+  expect({Activation::leaky_relu, 0.25}, -2, 0.5, 0.25);
+  expect({Activation::hard_sigmoid, 0.25, 0.5}, 1, 4 * 0.75, 3 * 0.25);
+  expect({Activation::hard_sigmoid, 0.25, 0.5}, 4, 2, 0);
+  // exp or expm1, whichever is larger, and two roundings of each monomial.
+  const double power = std::exp(-2.0), error_of_elu = 16 * (1 - power) + 2 * (1 + power);
+  expect({Activation::elu, 1}, -2, error_of_elu, error_of_elu + 2 * (2 - power));
+  const double t = std::tanh(1.0), error_of_t = (1 - t * t) + 16;
+  expect({Activation::scaled_tanh, 1, 1}, 1, error_of_t + t, 2 * t * (error_of_t + 4 * t) + 8 * (1 + t * t));
+}
+
+TEST(Stated, AFusedKernelStoresOnlyTheResultOfElu) {
+  const Rules rules(parse_contract("bfloat16"), false);
+  expect_radius(rules, oracle::activated(rules, {Activation::elu, 1}, {-1, 0}), 1 - std::exp(-1.0));
 }
 
 TEST(Stated, ASoftmaxAllowsForAllOfItsFormsAtOnce) {
@@ -97,9 +121,9 @@ TEST(Stated, ASoftmaxAllowsForAllOfItsFormsAtOnce) {
   expect_radius(rules, last_of(std::vector<Ball>(16)), quotient(std::log(16)) + total(16, 2 * 4));
 }
 
-TEST(Stated, WhatAGruCarriesBack) {
+TEST(Stated, GradientsOfAGru) {
   // One step from h0 = 0, with r = 1 and no activations.
-  const auto grad_h0 = [](bool origin_mode, double u, double state_weight) {
+  const auto gradient = [](const std::string& name, bool origin_mode, double u, double state_weight) {
     Case subject(gru_layer(), DType::float32);
     subject.attributes.gate_activation = subject.attributes.activation = Activation::identity;
     subject.attributes.origin_mode = origin_mode;
@@ -109,13 +133,15 @@ TEST(Stated, WhatAGruCarriesBack) {
                        {"gate_weight", Tensor(subject.dtype, {1, 2})},
                        {"state_weight", Tensor(subject.dtype, {1, 1}, {state_weight})},
                        {"grad_hidden", Tensor(subject.dtype, {1, 1}, {1})}};
-    const oracle::Bounds bounds = oracle::bounds_for(subject, {"grad_h0"}, {}, in_float32().contract());
-    return bounds.tensors.at("grad_h0").balls(0, 0);
+    const oracle::Bounds bounds = oracle::bounds_for(subject, {name}, {}, in_float32().contract());
+    return bounds.tensors.at(name).balls.cells().back();
   };
   // Through the blend, dh * (1 - u) has the blend's own count.
-  expect_radius(in_float32(), grad_h0(false, 0.5, 0), 4 * (1 + 0.5));
+  expect_radius(in_float32(), gradient("grad_h0", false, 0.5, 0), 4 * (1 + 0.5));
+  // The candidate's, dh * u * slope, has the count of dh * (1 - u) * slope.
+  expect_radius(in_float32(), gradient("grad_input", false, 0.5, 0), 6 * 0.5);
   // Through the candidate: its gradient, a sum of one product, and the product with r.
-  expect_radius(in_float32(), grad_h0(true, 0, 1), 6 + (1 + 2) + 1);
+  expect_radius(in_float32(), gradient("grad_h0", true, 0, 1), 6 + (1 + 2) + 1);
 }
 
 }  // namespace
