@@ -1,11 +1,29 @@
 #include "cases/backend.h"
 
+#include <algorithm>
 #include <array>
 
 #include "cases/binding.h"
 #include "core/text.h"
 
 namespace seqparity {
+namespace {
+
+class PlainRun final : public KernelRun {
+ public:
+  using KernelRun::KernelRun;
+
+ private:
+  void* place(const TensorSpec& spec, const Shape& shape, const Tensor* contents, bool fresh) override {
+    Tensor& tensor = memory_[spec.name];
+    if (fresh) tensor = contents ? *contents : Tensor(spec.integer() ? DType::int64 : subject_->dtype, shape);
+    return tensor.bytes().data();
+  }
+
+  Tensors memory_;
+};
+
+}  // namespace
 
 const std::vector<Claim>& all_claims() {
   static const std::vector<Claim> claims = {Claim::rerun,  Claim::threads,   Claim::batch,
@@ -39,6 +57,19 @@ std::optional<std::string> Backend::reason_to_skip(const Case& subject) const {
   return declines ? declines(subject) : std::nullopt;
 }
 
+bool Backend::can_break(std::string_view property) const {
+  if (property == "no_crash" || property == "no_hang" || property == "stays_in_bounds")
+    return !works_on_copies;
+  if (property == "backward_twice") return !single_call;
+  return threaded || property != name_of(Claim::threads);
+}
+
+std::vector<std::string> Backend::exclusions(const Support& support) const {
+  Limits limits = support.limits;
+  if (works_on_copies) limits.accumulate = limits.misaligned = true;
+  return limits.exclusions(*support.layer);
+}
+
 Backend make_backend(std::string name, const Kernels<float>& float32, const Kernels<double>& float64) {
   Backend backend;
   backend.name = std::move(name);
@@ -69,7 +100,8 @@ Call make_call(const Case& subject, bool backward,
             .attributes = subject.attributes,
             .accumulate = subject.accumulate,
             .options = {.threads = subject.threads},
-            .subject = &subject};
+            .subject = &subject,
+            .passes = {!backward, backward}};
   for (const TensorSpec& spec : subject.layer->tensors) {
     if (!backward && !spec.gradient_of.empty()) continue;
     const Tensor* contents = spec.returned() ? find(subject.initial, spec.name) : subject.find(spec.name);
@@ -81,26 +113,44 @@ Call make_call(const Case& subject, bool backward,
   return call;
 }
 
-Result run_directly(const Backend& backend, const Case& subject) {
-  Tensors memory;
-  const auto place = [&](const TensorSpec& spec, const Shape& shape, const Tensor* contents) -> void* {
-    const auto [slot, added] = memory.try_emplace(spec.name);
-    if (added)
-      slot->second = contents ? *contents : Tensor(spec.integer() ? DType::int64 : subject.dtype, shape);
-    return slot->second.bytes().data();
-  };
-  Saved saved;
-  std::shared_ptr<void> kept;
-  for (const bool backward : {false, true}) {
-    if (backward && !subject.wants_backward()) break;
-    Call call = make_call(subject, backward, place);
-    call.saved = subject.inference ? nullptr : &saved;
-    call.kept = &kept;
-    backward ? backend.backward(call) : backend.forward(call);
-  }
-  const std::vector<std::string> wanted = subject.wanted_names();
-  std::erase_if(memory, [&](const auto& entry) { return !contains(wanted, entry.first); });
-  return memory;
+Result KernelRun::run() {
+  const bool backward = subject_->wants_backward();
+  result_.clear();
+  call({.forward = true, .backward = backward && backend_.single_call});
+  if (backward && !backend_.single_call) call({.forward = false, .backward = true});
+  return result_;
 }
+
+Result KernelRun::run_backward_again() {
+  if (backend_.single_call) return run();
+  call({.forward = false, .backward = true});
+  return result_;
+}
+
+void KernelRun::invoke(Call& call) { call.passes.forward ? backend_.forward(call) : backend_.backward(call); }
+
+void KernelRun::call(Passes passes) {
+  Call call = make_call(*subject_, passes.backward,
+                        [&](const TensorSpec& spec, const Shape& shape, const Tensor* contents) {
+                          return place(spec, shape, contents, passes.brings(spec.role));
+                        });
+  std::vector<std::string> left_out;
+  call.passes = passes;
+  call.saved = subject_->inference ? nullptr : &saved_;
+  call.kept = &kept_;
+  call.left_out = &left_out;
+  invoke(call);
+
+  const std::vector<std::string> wanted = subject_->wanted_names();
+  for (const auto& [name, buffer] : call.tensors) {
+    const TensorSpec& spec = subject_->layer->tensor(name);
+    if (!passes.writes(spec.role) || !contains(wanted, name) || contains(left_out, name)) continue;
+    Tensor& tensor = result_[name] = Tensor(spec.integer() ? DType::int64 : subject_->dtype, buffer.shape);
+    std::copy_n(static_cast<const std::byte*>(buffer.data), tensor.bytes().size(), tensor.bytes().begin());
+  }
+  inspect(call);
+}
+
+Result run_directly(const Backend& backend, const Case& subject) { return PlainRun(backend, subject).run(); }
 
 }  // namespace seqparity

@@ -55,6 +55,18 @@ void add_width_exclusions(const Limits& limits, std::vector<Exclusion>& all) {
                  }});
 }
 
+void add_projection_exclusions(const Limits& limits, const Layer& layer, std::vector<Exclusion>& all) {
+  for (const TensorSpec& spec : layer.tensors) {
+    if (limits.projected_widths.empty() || spec.content != Content::projection || spec.role != Role::input)
+      continue;
+    all.push_back(
+        {"takes only projected widths of " + listed(limits.projected_widths), [&](const Case& subject) {
+           const Tensor* projection = subject.find(spec.name);
+           return projection != nullptr && !contains(limits.projected_widths, projection->columns());
+         }});
+  }
+}
+
 void add_layout_exclusions(const Limits& limits, std::vector<Exclusion>& all) {
   using L = const std::vector<Index>&;
   if (limits.max_sequences > 0) {
@@ -95,6 +107,7 @@ std::vector<Exclusion> all_exclusions(const Limits& limits, const Layer& layer) 
   for (const std::string& name : limits.absent)
     all.push_back({"takes no " + name, [&name](const Case& c) { return c.find(name) != nullptr; }});
   add_width_exclusions(limits, all);
+  add_projection_exclusions(limits, layer, all);
   add_layout_exclusions(limits, all);
   if (!limits.accumulate)
     all.push_back({"does not accumulate gradients", [](const Case& c) { return c.accumulate; }});

@@ -22,8 +22,9 @@ struct Limits {
 
   std::vector<Index> widths;  ///< Empty means any that the next two allow.
   Index width_multiple = 1;
-  Index max_width = 0;              ///< Here and below, 0 means no limit.
-  std::vector<Index> input_widths;  ///< The columns of `input` that it takes. Empty means any.
+  Index max_width = 0;                  ///< Here and below, 0 means no limit.
+  std::vector<Index> input_widths;      ///< The columns of `input` that it takes. Empty means any.
+  std::vector<Index> projected_widths;  ///< Likewise, the columns of a projection.
   Index max_sequences = 0;
   Index max_steps = 0;
 

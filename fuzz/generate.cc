@@ -223,6 +223,7 @@ class Generator {
   Index draw_projected_width(char symbol) {
     constexpr Index kWidest = 70;
     if (request_.weights != nullptr) return validate(*request_.weights)[symbol];
+    if (!support_.limits.projected_widths.empty()) return source_.pick(support_.limits.projected_widths);
     const Index width = std::min(sizes_['D'], kWidest);
     return width == 1 || source_.one_in(8) ? width + source_.below(4) : source_.between(1, width - 1);
   }

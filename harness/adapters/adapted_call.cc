@@ -54,20 +54,19 @@ class Permutation {
 /// One call of a user's kernel.
 class AdaptedCall {
  public:
-  AdaptedCall(const Declared& declared, const DataFormat& data_format, const Call& call, Direction direction,
-              Memory& memory)
+  AdaptedCall(const Declared& declared, const DataFormat& data_format, const Call& call, Memory& memory)
       : declared_(declared),
         data_format_(data_format_for(*call.layer, data_format)),
         call_(call),
         subject_(*call.subject),
-        direction_(direction),
         memory_(memory),
         permutation_(lacks_input_weight(declared, subject_) ? std::optional<Permutation>(subject_)
                                                             : std::nullopt),
         translator_(make_translator()) {}
 
   void run(const std::function<void(const UserCall&)>& kernel) {
-    if (direction_ == Direction::forward) memory_.saved.reset();
+    if (call_.passes.forward) memory_.saved.reset();
+    std::vector<std::string> left_out;
     UserCall theirs{call_.layer,
                     call_.dtype,
                     call_.attributes,
@@ -78,13 +77,14 @@ class AdaptedCall {
                     &memory_.saved,
                     &memory_.kept,
                     call_.findings,
-                    &declared_.support.limits};
+                    &declared_.support.limits,
+                    &left_out};
     std::vector<const Form*> copied;
     const Tensors ours = gather();
     for (const Form& form : declared_.forms) {
       if (!is_given(form)) continue;
       const DType dtype = form.integer ? DType::int64 : call_.dtype;
-      const bool written = form.role == written_role();
+      const bool written = call_.passes.writes(form.role);
       if (is_shared(form.name)) {
         const Buffer& buffer = call_.tensors.at(form.name);
         theirs.tensors.push_back({form.name, buffer.data, buffer.shape, dtype, written});
@@ -94,6 +94,10 @@ class AdaptedCall {
       }
     }
     kernel(theirs);
+    for (const Form& form : declared_.forms) {
+      if (call_.left_out != nullptr && contains(left_out, form.name))
+        call_.left_out->insert(call_.left_out->end(), form.natives.begin(), form.natives.end());
+    }
     Tensors returned;
     for (const Form* form : copied) inspect(*form, returned);
     scatter(std::move(returned));
@@ -112,12 +116,7 @@ class AdaptedCall {
     return {subject_, data_format, sizes, {offsets.begin(), offsets.end()}};
   }
 
-  Role written_role() const { return direction_ == Direction::forward ? Role::output : Role::gradient; }
-
-  /// Whether this call is the first to have tensors of a role.
-  bool brings(Role role) const {
-    return (role == Role::input || role == Role::output) == (direction_ == Direction::forward);
-  }
+  bool brings(Role role) const { return call_.passes.brings(role); }
 
   /// Whether the kernel gets the caller's own buffer, which the caller guards.
   bool is_shared(const std::string& name) const {
@@ -125,7 +124,7 @@ class AdaptedCall {
   }
 
   bool is_given(const Form& form) const {
-    if (direction_ == Direction::forward && !brings(form.role)) return false;
+    if (!call_.passes.backward && !brings(form.role)) return false;
     const TensorSpec& first = call_.layer->tensor(form.natives.front());
     if (declared_.always.contains(form.name))
       return subject_.allows(first) || (permutation_ && first.content == Content::input_weight);
@@ -150,7 +149,7 @@ class AdaptedCall {
       if (permutation_ && (name == "input" || name == "grad_input")) permutation_->apply(tensor, false);
     }
     if (permutation_) ours["input_weight"] = permutation_->matrix();
-    if (direction_ == Direction::forward) put_bias_parts(subject_, data_format_.convention, ours);
+    if (call_.passes.forward) put_bias_parts(subject_, data_format_.convention, ours);
     if (const Tensor* gradient = find(ours, "grad_bias")) ours[text("grad_", kSecondBias)] = *gradient;
     return ours;
   }
@@ -174,9 +173,9 @@ class AdaptedCall {
   void inspect(const Form& form, Tensors& returned) {
     const GuardedBuffer& buffer = memory_.buffers.at(form.name);
     Tensor& contents = memory_.contents.at(form.name);
-    const bool written = form.role == written_role();
+    const bool written = call_.passes.writes(form.role);
     if (call_.findings != nullptr)
-      inspect_buffer(form.name, buffer, written ? nullptr : &contents, direction_, *call_.findings);
+      inspect_buffer(form.name, buffer, written ? nullptr : &contents, direction_of(call_), *call_.findings);
     if (!written) return;
     std::copy(buffer.bytes().begin(), buffer.bytes().end(), contents.bytes().begin());
     translator_.to_native(form, contents, returned);
@@ -208,7 +207,6 @@ class AdaptedCall {
   DataFormat data_format_;
   const Call& call_;
   const Case& subject_;
-  Direction direction_;
   Memory& memory_;
   std::optional<Permutation> permutation_;
   Translator translator_;
@@ -224,13 +222,12 @@ bool lacks_input_weight(const Declared& declared, const Case& subject) {
   return declared.support.projects && subject.find("input_weight") == nullptr;
 }
 
-void call_user_kernel(const UserKernel& kernel, const Declared& declared, const Call& call,
-                      Direction direction) {
+void call_user_kernel(const UserKernel& kernel, const Declared& declared, const Call& call) {
   std::shared_ptr<void> own;
   std::shared_ptr<void>& kept = call.kept != nullptr ? *call.kept : own;
   if (!kept) kept = std::make_shared<Memory>();
-  AdaptedCall(declared, kernel.data_format, call, direction, *static_cast<Memory*>(kept.get()))
-      .run(direction == Direction::forward ? kernel.forward : kernel.backward);
+  AdaptedCall(declared, kernel.data_format, call, *static_cast<Memory*>(kept.get()))
+      .run(call.passes.forward ? kernel.forward : kernel.backward);
 }
 
 }  // namespace seqparity

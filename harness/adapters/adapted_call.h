@@ -12,7 +12,6 @@ Index gate_columns(const Case& subject);
 bool lacks_input_weight(const Declared& declared, const Case& subject);
 
 /// Translates a call's tensors into guarded memory, calls the kernel, and translates its results back.
-void call_user_kernel(const UserKernel& kernel, const Declared& declared, const Call& call,
-                      Direction direction);
+void call_user_kernel(const UserKernel& kernel, const Declared& declared, const Call& call);
 
 }  // namespace seqparity

@@ -33,7 +33,7 @@ class KernelAdapter {
       naming(declaration.layer->name, [&] {
         const Declared declared =
             parse_declaration(declaration, data_format_for(*declaration.layer, kernel_.data_format));
-        if (!kernel_.forward || (declared.support.backward && !kernel_.backward))
+        if (!kernel_.forward || (declared.support.backward && !kernel_.backward && !kernel_.single_call))
           throw Error(text("it has no ", kernel_.forward ? "backward" : "forward", " function"));
         if (!declared_.emplace(std::pair(declaration.layer, declaration.dtype), declared).second)
           throw Error(text("it is declared twice for ", name_of(declaration.dtype)));
@@ -44,9 +44,7 @@ class KernelAdapter {
   const UserKernel& kernel() const { return kernel_; }
   const Declared& declared(const Layer* layer, DType dtype) const { return declared_.at({layer, dtype}); }
 
-  void call(const Call& call, Direction direction) const {
-    call_user_kernel(kernel_, declared(call.layer, call.dtype), call, direction);
-  }
+  void call(const Call& call) const { call_user_kernel(kernel_, declared(call.layer, call.dtype), call); }
 
   /// The experiment past 2^31 elements enlarges the call behind the case's back, so nothing may be copied.
   std::optional<std::string> declines(const Case& subject) const {
@@ -115,15 +113,16 @@ Backend adapt(UserKernel kernel) {
                   .claims = own.claims,
                   .recomputes_forward = own.recomputes_forward,
                   .code_path = own.code_path,
-                  .data_format = own.data_format};
+                  .data_format = own.data_format,
+                  .single_call = own.single_call};
   for (const Declaration& declaration : own.declarations)
     backend.supports.push_back(adapter->declared(declaration.layer, declaration.dtype).support);
   backend.declines = [adapter](const Case& subject) { return adapter->declines(subject); };
   backend.as_given = [adapter](const Case& subject, const Result& result) {
     return adapter->as_given(subject, result);
   };
-  backend.forward = [adapter](const Call& call) { adapter->call(call, Direction::forward); };
-  backend.backward = [adapter](const Call& call) { adapter->call(call, Direction::backward); };
+  backend.forward = [adapter](const Call& call) { adapter->call(call); };
+  if (!own.single_call) backend.backward = backend.forward;
   return backend;
 }
 

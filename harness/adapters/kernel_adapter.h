@@ -56,6 +56,8 @@ struct UserCall {
   std::shared_ptr<void>* kept = nullptr;
   std::vector<Finding>* findings = nullptr;
   const Limits* limits = nullptr;  ///< What the kernel declared.
+  std::vector<std::string>* left_out =
+      nullptr;  ///< For the names of results that it does not return after all.
 
   /// Each attribute as text, but for the extra ones that the kernel did not name.
   std::map<std::string, std::string> named_attributes() const;
@@ -71,6 +73,7 @@ struct UserKernel {
   /// They throw to refuse a call, which is a failure.
   std::function<void(const UserCall&)> forward;
   std::function<void(const UserCall&)> backward;
+  bool single_call = false;  ///< As in Backend.
 };
 
 /// A kernel that includes the input projection gets a signed permutation as its input weight when the case

@@ -64,7 +64,7 @@ void check(const Candidate& candidate, const Settings& settings, Report& report,
   const std::vector<fuzz::Recipe> large = large_recipes(candidate.backend, settings);
   // No case is drawn outside a backend's limits, so each of them counts as one skip.
   for (const Support& support : supports_in_scope(candidate.backend, settings)) {
-    for (const std::string& exclusion : support.limits.exclusions(*support.layer))
+    for (const std::string& exclusion : candidate.backend.exclusions(support))
       record(report, {candidate.backend.name, support.layer, support.dtype, support.contract},
              {.skipped = exclusion});
   }

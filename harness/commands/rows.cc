@@ -52,7 +52,7 @@ BackendReport& start_coverage(Report& report, const Backend& backend, const Sett
   for (Support support : supports_in_scope(backend, settings)) {
     Row& row = start_row(report, {backend.name, support.layer, support.dtype, support.contract},
                          backend.data_format, &support);
-    row.evidence->limits = support.limits.exclusions(*support.layer);
+    row.evidence->limits = backend.exclusions(support);
     if (!support.backward) row.evidence->limits.emplace_back("has no backward");
     if (settings.weights)
       support.limits.widths = {validate(*settings.weights)[support.layer->width_symbols().front()]};

@@ -5,7 +5,6 @@
 
 #include "core/text.h"
 #include "harness/guard/float_environment.h"
-#include "harness/guard/whole_case.h"
 
 namespace seqparity {
 namespace {
@@ -73,24 +72,7 @@ void inspect_buffer(const std::string& name, const GuardedBuffer& buffer, const 
 
 GuardedRun::GuardedRun(const Backend& backend, const Case& subject, const KernelWatch& watch,
                        std::optional<double> prefill)
-    : backend_(backend), subject_(&subject), watch_(watch), prefill_(prefill) {}
-
-Result GuardedRun::run() {
-  if (const auto* whole = backend_.forward.target<WholeCase>()) {
-    const KernelScope scope(watch_, Direction::forward, &findings_);
-    return whole->run(*subject_, kept_, findings_);
-  }
-  result_.clear();
-  call(Direction::forward);
-  if (subject_->wants_backward()) call(Direction::backward);
-  return result_;
-}
-
-Result GuardedRun::run_backward_again() {
-  if (backend_.forward.target<WholeCase>() != nullptr) return run();
-  call(Direction::backward);
-  return result_;
-}
+    : KernelRun(backend, subject), watch_(watch), prefill_(prefill) {}
 
 void GuardedRun::prepare(const TensorSpec& spec, const Tensor* contents, std::span<std::byte> bytes) const {
   if (contents != nullptr) {
@@ -105,41 +87,33 @@ void GuardedRun::prepare(const TensorSpec& spec, const Tensor* contents, std::sp
   }
 }
 
-void GuardedRun::call(Direction direction) {
-  const bool backward = direction == Direction::backward;
-  Call call =
-      make_call(*subject_, backward, [&](const TensorSpec& spec, const Shape& shape, const Tensor* contents) {
-        const Index element = size_of(spec.integer() ? DType::int64 : subject_->dtype);
-        const GuardedBuffer& buffer = buffers_
-                                          .try_emplace(spec.name, spec.name, element_count(shape) * element,
-                                                       element, placement_of(*subject_, spec.name))
-                                          .first->second;
-        if (backward == !spec.gradient_of.empty()) prepare(spec, contents, buffer.bytes());
-        return buffer.bytes().data();
-      });
-  call.saved = subject_->inference ? nullptr : &saved_;
-  call.kept = &kept_;
-  call.findings = &findings_;
-  call_kernel(backend_, call, direction, watch_);
-  inspect(call, direction);
+void* GuardedRun::place(const TensorSpec& spec, const Shape& shape, const Tensor* contents, bool fresh) {
+  const Index element = size_of(spec.integer() ? DType::int64 : subject_->dtype);
+  const GuardedBuffer& buffer = buffers_
+                                    .try_emplace(spec.name, spec.name, element_count(shape) * element,
+                                                 element, placement_of(*subject_, spec.name))
+                                    .first->second;
+  if (fresh) prepare(spec, contents, buffer.bytes());
+  return buffer.bytes().data();
 }
 
-void GuardedRun::inspect(const Call& call, Direction direction) {
-  const std::vector<std::string> wanted = subject_->wanted_names();
+void GuardedRun::invoke(Call& call) {
+  call.findings = &findings_;
+  call_kernel(backend_, call, direction_of(call), watch_);
+}
+
+void GuardedRun::inspect(const Call& call) {
   for (const auto& [name, placed] : call.tensors) {
     const TensorSpec& spec = subject_->layer->tensor(name);
-    const bool written = spec.role == (direction == Direction::forward ? Role::output : Role::gradient);
-    const Tensor* before = spec.returned() ? find(result_, name) : subject_->find(name);
-    inspect_buffer(name, buffers_.at(name), written ? nullptr : before, direction, findings_);
-    if (written && contains(wanted, name)) collect(spec, placed.shape, direction);
+    const bool written = call.passes.writes(spec.role);
+    const Tensor* known = spec.returned() ? find(result_, name) : subject_->find(name);
+    inspect_buffer(name, buffers_.at(name), written ? nullptr : known, direction_of(call), findings_);
+    if (written && known != nullptr) note_unwritten(spec, *known, direction_of(call));
   }
 }
 
-void GuardedRun::collect(const TensorSpec& spec, const Shape& shape, Direction direction) {
-  Tensor& tensor = result_[spec.name] = Tensor(spec.integer() ? DType::int64 : subject_->dtype, shape);
+void GuardedRun::note_unwritten(const TensorSpec& spec, const Tensor& tensor, Direction direction) {
   const std::span<const std::byte> bytes = buffers_.at(spec.name).bytes();
-  std::copy(bytes.begin(), bytes.end(), tensor.bytes().begin());
-
   const Index element = size_of(tensor.dtype());
   const auto* halves = tensor.data<std::uint16_t>();
   Index unwritten = 0;
@@ -151,9 +125,9 @@ void GuardedRun::collect(const TensorSpec& spec, const Shape& shape, Direction d
     if (unwritten++ == 0) first = i;
   }
   if (unwritten == 0) return;
-  const RowPlace place = row_places(*subject_, spec)[first / tensor.columns()];
-  const Position position{shape.size() == 1 ? -1 : first / tensor.columns(), place.sequence, place.step, "",
-                          first % tensor.columns()};
+  const RowPlace row = row_places(*subject_, spec)[first / tensor.columns()];
+  const Position position{tensor.shape().size() == 1 ? -1 : first / tensor.columns(), row.sequence, row.step,
+                          "", first % tensor.columns()};
   findings_.push_back({.property = "outputs_written",
                        .direction = direction,
                        .tensor = spec.name,

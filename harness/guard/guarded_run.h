@@ -17,6 +17,11 @@ struct Refusal {
   Finding finding;
 };
 
+/// A call that does both passes counts as forward.
+inline Direction direction_of(const Call& call) {
+  return call.passes.forward ? Direction::forward : Direction::backward;
+}
+
 /// Calls a kernel, telling the watch. Throws Refusal.
 void call_kernel(const Backend& backend, const Call& call, Direction direction, const KernelWatch& watch);
 
@@ -27,37 +32,26 @@ Finding overrun_finding(const std::string& name, const char* side, Direction dir
 void inspect_buffer(const std::string& name, const GuardedBuffer& buffer, const Tensor* before,
                     Direction direction, std::vector<Finding>& findings);
 
-/// One case on one backend, with every tensor in guarded memory.
-class GuardedRun {
+/// One case on one backend, with every tensor in guarded memory. Running it throws Refusal.
+class GuardedRun final : public KernelRun {
  public:
   /// What results hold before the kernel writes them: a NaN of our own, or else `prefill`.
   GuardedRun(const Backend& backend, const Case& subject, const KernelWatch& watch,
              std::optional<double> prefill = {});
 
-  /// Forward, and backward if the case wants it. Throws Refusal.
-  Result run();
-  /// Backward again, on what forward left, into freshly prepared buffers.
-  Result run_backward_again();
-  /// Overwrites the inputs in place with those of a case of the same shapes, which must outlive this.
-  void change_values(const Case& subject) { subject_ = &subject; }
-
   /// What the calls so far did to memory that they should not have, or left undone.
   const std::vector<Finding>& findings() const { return findings_; }
 
  private:
-  void call(Direction direction);
+  void* place(const TensorSpec& spec, const Shape& shape, const Tensor* contents, bool fresh) override;
+  void invoke(Call& call) override;
+  void inspect(const Call& call) override;
   void prepare(const TensorSpec& spec, const Tensor* contents, std::span<std::byte> bytes) const;
-  void inspect(const Call& call, Direction direction);
-  void collect(const TensorSpec& spec, const Shape& shape, Direction direction);
+  void note_unwritten(const TensorSpec& spec, const Tensor& tensor, Direction direction);
 
-  const Backend& backend_;
-  const Case* subject_;
   const KernelWatch& watch_;
   std::optional<double> prefill_;
   std::map<std::string, GuardedBuffer, std::less<>> buffers_;
-  Saved saved_;
-  std::shared_ptr<void> kept_;
-  Result result_;
   std::vector<Finding> findings_;
 };
 

@@ -37,7 +37,9 @@ class CheckedCase {
   void note_findings(const GuardedRun& run);
 
   /// Notes whether a property held. Only its first finding is kept.
-  void held(const std::string& property) { outcome.properties.emplace(property, true); }
+  void held(const std::string& property) {
+    if (backend.can_break(property)) outcome.properties.emplace(property, true);
+  }
   void broken(Finding finding);
 
   /// Requires `again`, a result for `related`, to be inside the bound. `when` starts the message.

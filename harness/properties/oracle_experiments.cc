@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "core/text.h"
-#include "harness/guard/whole_case.h"
 #include "harness/properties/experiments.h"
 #include "oracle/end_to_end.h"
 #include "oracle/judge.h"

@@ -6,7 +6,6 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "diagnosis/diagnosis.h"
-#include "harness/guard/whole_case.h"
 #include "harness/properties/experiments.h"
 #include "oracle/end_to_end.h"
 
