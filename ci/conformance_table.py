@@ -29,6 +29,12 @@ def check_row(folder, name):
     return report.exit_code
 
 
+def findings_in(groups):
+    for group in groups:
+        yield f"{group['example']['severity']}: {group['example']['property']}"
+        yield from findings_in(group.get("symptoms") or ())
+
+
 def lines_for(name, report):
     (backend,) = report["backends"]
     arguments, faults = ROWS.get(name, ((), ["backward_crash"]))
@@ -36,7 +42,7 @@ def lines_for(name, report):
     for row in backend["rows"]:
         counts = [row[direction]["verdicts"] for direction in ("forward", "backward")]
         passes = [f"{count['pass']}" if any(count.values()) else "-" for count in counts]
-        found = sorted({f"{g['example']['severity']}: {g['example']['property']}" for g in row["findings"]})
+        found = sorted(set(findings_in(row["findings"])))
         status = row["status"] if backend["status"] != "undecided" else "undecided"
         known = ", ".join(f"`{fault}`" for fault in faults) or "none"
         cells = [

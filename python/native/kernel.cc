@@ -5,13 +5,13 @@
 
 #include <algorithm>
 
+#include "core/error.h"
 #include "core/text.h"
 #include "formats/case_metadata.h"
 #include "formats/conventions.h"
 #include "harness/adapters/kernel_adapter.h"
 #include "harness/adapters/plugin_description.h"
 #include "harness/guard/guarded_run.h"
-#include "harness/guard/whole_case.h"
 #include "oracle/contract.h"
 #include "values.h"
 
@@ -22,155 +22,132 @@ using Names = std::vector<std::string>;
 
 bool is_result(const LibraryTensor& spec) { return spec.role == Role::output || spec.role == Role::gradient; }
 
-/// What lasts from one call to the next while a case's values change in place.
-struct Kept {
-  nb::object session;
-  std::shared_ptr<void> memory;
-};
+[[noreturn]] void refuse_result(const std::string& tensor, const std::string& message) {
+  throw Refusal{{.property = "outputs_written",
+                 .tensor = tensor,
+                 .message = message,
+                 .explanation = "malformed_result",
+                 .diagnosis = "what it returns does not have the layer's names and shapes"}};
+}
 
-/// One case through a Python kernel. adapt() translates for forward and for backward apart, and a Python
-/// kernel does both at once. So backward is started from inside forward, and the kernel is called there, when
-/// every buffer exists.
-class Exchange {
- public:
-  Exchange(const Backend& adapted, const Case& subject, Kept& kept, std::vector<Finding>& findings)
-      : adapted_(adapted),
-        subject_(subject),
-        data_format_(data_format_for(*subject.layer, adapted.data_format)),
-        specs_(library_tensors(*subject.layer, data_format_)),
-        kept_(kept),
-        findings_(findings) {}
+/// Axes of size 1 may be added or left out, and one empty array is as good as another.
+bool fits(const Tensor& tensor, Shape needed) {
+  if (tensor.size() == 0) return element_count(needed) == 0;
+  Shape shape = tensor.shape();
+  std::erase(shape, 1);
+  std::erase(needed, 1);
+  return shape == needed;
+}
 
-  Result run() && {
-    adapted_.forward(make(false));
-    const Names wanted = subject_.wanted_names();
-    std::erase_if(memory_, [&](const auto& entry) {
-      return !contains(wanted, entry.first) || contains(missing_, entry.first);
-    });
-    return std::move(memory_);
+/// Tensors of the layer that were not wanted are ignored. Real ones are rounded to the case's type.
+void take(const Tensors& returned, const UserCall& call, const DataFormat& data_format) {
+  Names known;
+  for (const LibraryTensor& spec : library_tensors(*call.layer, data_format)) {
+    if (is_result(spec)) known.push_back(spec.name);
   }
-
-  void forward(const UserCall& call) {
-    subject_.wants_backward() ? adapted_.backward(make(true)) : call_python(call);
+  for (const auto& [name, tensor] : returned) {
+    if (!contains(known, name))
+      refuse_result("", "the kernel returned an " + unknown_name("tensor", name, known));
   }
-
-  void call_python(const UserCall& call) {
-    nb::dict inputs;
-    Names wanted;
-    for (const UserBuffer& buffer : call.tensors) {
-      if (is_result(spec_named(buffer.name))) {
-        wanted.push_back(buffer.name);
-      } else {
-        inputs[buffer.name.c_str()] = to_python(buffer.dtype, buffer.shape, buffer.data);
-      }
+  for (const UserBuffer& buffer : call.tensors) {
+    if (!buffer.written) continue;
+    const Tensor* tensor = find(returned, buffer.name);
+    if (tensor == nullptr) {
+      call.left_out->push_back(buffer.name);
+      continue;
     }
-    // The kernel learns nothing of the experiment or of the kind of data.
-    Case shown(*subject_.layer, subject_.dtype);
-    shown.attributes = subject_.attributes;
-    shown.inference = subject_.inference;
-    shown.threads = subject_.threads;
-    shown.wanted = wanted;
-    const nb::object reply =
-        kept_.session(describe(*subject_.layer, data_format_, metadata_of(shown), inputs, wanted));
-
-    const auto field = [&](const char* name) { return nb::cast<std::string>(reply.attr(name)); };
-    if (!field("declined").empty()) throw Declined{field("declined")};
-    if (!field("error").empty()) {
-      throw Refusal{{.property = "no_refusal",
-                     .message = field("error"),
-                     .explanation = field("explanation"),
-                     .diagnosis = field("diagnosis")}};
+    if (!fits(*tensor, buffer.shape)) {
+      refuse_result(buffer.name,
+                    text("the kernel returned ", buffer.name, " as ", seqparity::describe(tensor->shape()),
+                         ", but it must be ", seqparity::describe(buffer.shape)));
     }
-    for (const std::string& name : nb::cast<Names>(reply.attr("changed"))) {
-      findings_.push_back({.property = "inputs_unchanged",
-                           .tensor = name,
-                           .message = "the kernel changed " + name,
-                           .explanation = "modifies_input",
-                           .diagnosis = text("it writes to ", name, ", which it may only read")});
-    }
-    take(tensors_from(reply.attr("tensors")), call);
+    const Tensor stored = tensor->dtype() == buffer.dtype ? *tensor : tensor->converted(buffer.dtype);
+    std::copy(stored.bytes().begin(), stored.bytes().end(), static_cast<std::byte*>(buffer.data));
   }
+}
 
- private:
-  const LibraryTensor& spec_named(const std::string& name) const {
-    return *std::find_if(specs_.begin(), specs_.end(),
-                         [&](const LibraryTensor& s) { return s.name == name; });
-  }
-
-  Call make(bool backward) {
-    Call call = make_call(
-        subject_, backward, [&](const TensorSpec& spec, const Shape& shape, const Tensor* contents) {
-          const auto [slot, added] = memory_.try_emplace(spec.name);
-          if (added)
-            slot->second =
-                contents ? *contents : Tensor(spec.integer() ? DType::int64 : subject_.dtype, shape);
-          return slot->second.bytes().data();
-        });
-    call.kept = &kept_.memory;
-    return call;
-  }
-
-  [[noreturn]] static void refuse_result(const std::string& tensor, const std::string& message) {
-    throw Refusal{{.property = "outputs_written",
-                   .tensor = tensor,
-                   .message = message,
-                   .explanation = "malformed_result",
-                   .diagnosis = "what it returns does not have the layer's names and shapes"}};
-  }
-
-  /// Tensors of the layer that were not wanted are ignored. Real ones are rounded to the case's type.
-  void take(const Tensors& returned, const UserCall& call) {
-    Names known;
-    for (const LibraryTensor& spec : specs_) {
-      if (is_result(spec)) known.push_back(spec.name);
-    }
-    for (const auto& [name, tensor] : returned) {
-      if (!contains(known, name))
-        refuse_result("", "the kernel returned an " + unknown_name("tensor", name, known));
-    }
-    for (const UserBuffer& buffer : call.tensors) {
-      const LibraryTensor& spec = spec_named(buffer.name);
-      if (!is_result(spec)) continue;
-      const Tensor* tensor = find(returned, buffer.name);
-      if (tensor == nullptr) {
-        missing_.insert(missing_.end(), spec.natives.begin(), spec.natives.end());
-        continue;
-      }
-      if (!fits(*tensor, buffer.shape)) {
-        refuse_result(buffer.name,
-                      text("the kernel returned ", buffer.name, " as ", seqparity::describe(tensor->shape()),
-                           ", but it must be ", seqparity::describe(buffer.shape)));
-      }
-      const Tensor stored = tensor->dtype() == buffer.dtype ? *tensor : tensor->converted(buffer.dtype);
-      std::copy(stored.bytes().begin(), stored.bytes().end(), static_cast<std::byte*>(buffer.data));
+/// The kernel learns nothing of the experiment or of the kind of data.
+nb::tuple describe_call(const UserCall& call, const DataFormat& data_format) {
+  nb::dict inputs;
+  Case shown(*call.layer, call.dtype);
+  for (const UserBuffer& buffer : call.tensors) {
+    if (buffer.written) {
+      shown.wanted.push_back(buffer.name);
+    } else {
+      inputs[buffer.name.c_str()] = to_python(buffer.dtype, buffer.shape, buffer.data);
     }
   }
+  shown.inference = !call.training;
+  shown.threads = call.threads;
+  Metadata metadata = metadata_of(shown);
+  for (const auto& [name, value] : call.named_attributes()) metadata[name] = value;
+  return describe(*call.layer, data_format, std::move(metadata), inputs, shown.wanted);
+}
 
-  /// Axes of size 1 may be added or left out, and one empty array is as good as another.
-  static bool fits(const Tensor& tensor, Shape needed) {
-    if (tensor.size() == 0) return element_count(needed) == 0;
-    Shape shape = tensor.shape();
-    std::erase(shape, 1);
-    std::erase(needed, 1);
-    return shape == needed;
+void call_python(const UserCall& call, const DataFormat& data_format, const nb::object& new_session) {
+  // A session lasts while a case's values change in place.
+  if (!*call.kept) *call.kept = std::make_shared<nb::object>(new_session());
+  const nb::object reply = (*static_cast<nb::object*>(call.kept->get()))(describe_call(call, data_format));
+
+  const auto field = [&](const char* name) { return nb::cast<std::string>(reply.attr(name)); };
+  if (!field("declined").empty()) throw Declined{field("declined")};
+  if (!field("error").empty()) {
+    throw Refusal{{.property = "no_refusal",
+                   .message = field("error"),
+                   .explanation = field("explanation"),
+                   .diagnosis = field("diagnosis")}};
   }
+  for (const std::string& name : nb::cast<Names>(reply.attr("changed"))) {
+    if (call.findings != nullptr)
+      call.findings->push_back({.property = "inputs_unchanged",
+                                .tensor = name,
+                                .message = "the kernel changed " + name,
+                                .explanation = "modifies_input",
+                                .diagnosis = text("it writes to ", name, ", which it may only read")});
+  }
+  take(tensors_from(reply.attr("tensors")), call, data_format);
+}
 
-  const Backend& adapted_;
-  const Case& subject_;
-  DataFormat data_format_;
-  std::vector<LibraryTensor> specs_;
-  Kept& kept_;
-  std::vector<Finding>& findings_;
-  Tensors memory_;
-  Names missing_;
-};
+std::string plain_name(const std::string& entry) { return entry.substr(0, entry.find('?')); }
 
-/// All the layer's tensors but those in `without`, their gradients and, unless `backward`, any gradient.
-Names tensors_but(const Names& without, bool backward, const Layer& layer, const DataFormat& data_format) {
+std::vector<LibraryTensor> extra_inputs(const Layer& layer, const DataFormat& data_format) {
+  std::vector<LibraryTensor> specs = library_tensors(layer, data_format);
+  std::erase_if(specs, [](const LibraryTensor& spec) { return !spec.extra || spec.role != Role::input; });
+  return specs;
+}
+
+/// Each extra input must belong to one of the kernel's layers.
+void check_takes(const Names& takes, const Names& layers, const DataFormat& data_format) {
+  Names known;
+  for (const std::string& layer : layers) {
+    for (const LibraryTensor& spec : extra_inputs(layer_named(layer), data_format))
+      known.push_back(spec.name);
+  }
+  for (const std::string& entry : takes) {
+    if (contains(known, entry.substr(0, entry.size() - (entry.ends_with('?') ? 1 : 0)))) continue;
+    throw Error(text("takes names ", in_quotes(entry), ", but the extra tensors of ", join(layers),
+                     " in the ", name_of(data_format.convention),
+                     " convention are: ", known.empty() ? "none" : join(known)));
+  }
+}
+
+/// The layer's usual tensors, and the extra ones in `takes` with their gradients.
+Names tensors_with(const Names& takes, const Layer& layer, const DataFormat& data_format) {
+  Names entries = all_tensors(layer, data_format);
+  for (const LibraryTensor& spec : extra_inputs(layer, data_format)) {
+    const bool always = contains(takes, spec.name);
+    if (always || contains(takes, spec.name + "?"))
+      entries.insert(entries.end(), {spec.name + (always ? "" : "?"), text("grad_", spec.name, "?")});
+  }
+  return entries;
+}
+
+/// All the entries but those in `without`, their gradients and, unless `backward`, any gradient.
+Names tensors_but(const Names& without, bool backward, const Layer& layer, const Names& entries) {
   Names kept;
   Names known;
-  for (const std::string& entry : all_tensors(layer, data_format)) {
-    const std::string& name = known.emplace_back(entry.substr(0, entry.find('?')));
+  for (const std::string& entry : entries) {
+    const std::string& name = known.emplace_back(plain_name(entry));
     const bool left_out = name.starts_with("grad_") && (!backward || contains(without, name.substr(5)));
     if (!left_out && !contains(without, name)) kept.push_back(entry);
   }
@@ -178,6 +155,19 @@ Names tensors_but(const Names& without, bool backward, const Layer& layer, const
     if (!contains(known, name)) throw Error(text(layer.name, ": ", unknown_name("tensor", name, known)));
   }
   return kept;
+}
+
+/// Names those extras in `on_demand` that the user's own case has.
+void add_demanded(const Case& own, const Names& on_demand, const DataFormat& data_format, Limits& limits,
+                  Names& takes) {
+  for (const AttributeSpec& spec : own.layer->all_attributes()) {
+    if (contains(on_demand, spec.name) && spec.is_extra_in(own.attributes))
+      limits.attributes[spec.name].push_back(spec.value_in(own.attributes));
+  }
+  for (const LibraryTensor& spec : extra_inputs(*own.layer, data_format)) {
+    if (contains(on_demand, spec.name) && own.find(spec.natives.front()) != nullptr)
+      takes.push_back(spec.name);
+  }
 }
 
 UserKernel kernel_declared_by(nb::handle declared) {
@@ -195,18 +185,23 @@ UserKernel kernel_declared_by(nb::handle declared) {
   if (types.empty() && !word("contract").empty())
     types = {text(name_of(parse_contract(word("contract")).storage))};
   if (types.empty()) types = {"float32", "float64"};
+  check_takes(words("takes"), words("layers"), kernel.data_format);
+  std::optional<Case> own;
+  if (!declared["case"].is_none()) own = case_from_python(declared["case"]);
   for (const std::string& name : words("layers")) {
     const Layer& layer = layer_named(name);
     const DataFormat data_format = data_format_for(layer, kernel.data_format);
-    Declaration declaration{
-        .layer = &layer,
-        .contract = word("contract"),
-        .tensors = tensors_but(words("without"), nb::cast<bool>(declared["backward"]), layer, data_format)};
+    Declaration declaration{.layer = &layer, .contract = word("contract")};
     for (const AttributeSpec& spec : layer.attributes) {
       if (data_format.convention == Convention::paddle)
         declaration.limits.attributes[spec.name] = spec.choices;
     }
     apply_limits(word("limits") + " accumulate=false misaligned=false", layer, declaration.limits);
+    Names takes = words("takes");
+    if (own && own->layer == &layer)
+      add_demanded(*own, words("on_demand"), data_format, declaration.limits, takes);
+    declaration.tensors = tensors_but(words("without"), nb::cast<bool>(declared["backward"]), layer,
+                                      tensors_with(takes, layer, data_format));
     for (const std::string& type : types) {
       declaration.dtype = parse_dtype(type);
       kernel.declarations.push_back(declaration);
@@ -218,26 +213,23 @@ UserKernel kernel_declared_by(nb::handle declared) {
 }  // namespace
 
 Backend backend_for(nb::handle declared) {
-  const auto current = std::make_shared<Exchange*>();
   UserKernel kernel = kernel_declared_by(declared);
-  kernel.forward = [current](const UserCall& call) { (*current)->forward(call); };
-  kernel.backward = [current](const UserCall& call) { (*current)->call_python(call); };
-  const Backend adapted = adapt(std::move(kernel));
-
-  Backend backend = adapted;
+  kernel.single_call = true;
+  kernel.forward = [new_session = nb::object(declared["new_session"]),
+                    data_format = kernel.data_format](const UserCall& call) {
+    try {
+      call_python(call, data_format_for(*call.layer, data_format), new_session);
+    } catch (nb::python_error& error) {
+      throw Escaped{std::move(error)};
+    }
+  };
+  Backend backend = adapt(std::move(kernel));
+  backend.works_on_copies = true;
+  backend.threaded = nb::cast<bool>(declared["threaded"]);
   for (Support& support : backend.supports) {
     support.optional = nb::cast<Names>(declared["dtypes"]).empty() && support.contract.empty();
     support.optional_backward = !nb::cast<bool>(declared["requires_backward"]);
   }
-  const nb::object new_session = declared["new_session"];
-  backend.backward = backend.forward =
-      WholeCase{[adapted, current, new_session](const Case& subject, std::shared_ptr<void>& kept,
-                                                std::vector<Finding>& findings) {
-        if (!kept) kept = std::make_shared<Kept>(Kept{new_session()});
-        Exchange exchange(adapted, subject, *static_cast<Kept*>(kept.get()), findings);
-        *current = &exchange;
-        return std::move(exchange).run();
-      }};
   return backend;
 }
 

@@ -6,8 +6,14 @@
 
 namespace seqparity::python {
 
-/// The backend for what Kernel._declared() gives. It needs the GIL for as long as it lives. Whatever the
-/// Python side lets through, such as KeyboardInterrupt, leaves it as a nanobind::python_error.
+/// What the Python side let through, such as KeyboardInterrupt. It is no std::exception, which would count as
+/// the kernel's refusal.
+struct Escaped {
+  nanobind::python_error error;
+};
+
+/// The backend for what Kernel._declared() gives. It needs the GIL for as long as it lives, and its calls may
+/// throw Escaped.
 Backend backend_for(nanobind::handle declared);
 
 }  // namespace seqparity::python

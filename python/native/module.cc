@@ -128,7 +128,11 @@ nb::tuple examine(const std::string& json, nb::handle kernel, const nb::dict& op
       const nb::gil_scoped_release released;
       work(candidate, settings, report);
     } else {
-      work({backend_for(kernel)}, settings, report);
+      try {
+        work({backend_for(kernel)}, settings, report);
+      } catch (Escaped& escaped) {
+        throw std::move(escaped.error);
+      }
     }
     require_layers(report, settings);
   } catch (const nb::python_error& error) {

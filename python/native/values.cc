@@ -38,6 +38,14 @@ std::string as_file(Metadata metadata, const Tensors& tensors) {
   return encode_safetensors(view);
 }
 
+/// A flag as a bool, a number as a float or None, and the others as strings.
+nb::object attribute_value(const AttributeSpec& spec, const std::string& value) {
+  if (spec.kind == AttributeSpec::Kind::number)
+    return value == spec.default_value() ? nb::none() : nb::object(nb::float_(nb::cast(value)));
+  if (value == "true" || value == "false") return nb::bool_(value == "true");
+  return nb::cast(value);
+}
+
 }  // namespace
 
 nb::tuple to_python(DType dtype, const Shape& shape, const void* elements) {
@@ -66,9 +74,11 @@ nb::tuple describe(const Layer& layer, const DataFormat& data_format, Metadata m
     metadata["layout"] = name_of(data_format.layout);
   }
   if (metadata.contains("wanted")) metadata["wanted"] = join(wanted, ",");
-  std::vector<std::string> attributes;
-  attributes.reserve(layer.attributes.size());
-  for (const AttributeSpec& spec : layer.attributes) attributes.push_back(spec.name);
+  nb::dict attributes;
+  for (const AttributeSpec& spec : layer.all_attributes()) {
+    if (const auto entry = metadata.extract(spec.name))
+      attributes[spec.name.c_str()] = attribute_value(spec, entry.mapped());
+  }
   return nb::make_tuple(metadata, tensors, attributes, wanted);
 }
 

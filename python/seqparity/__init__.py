@@ -1,4 +1,4 @@
-"""A conformance gate for GRU, LSTM and other sequence layers on ragged batches.
+"""A conformance gate for GRU, LSTM, RNN and other sequence layers on ragged batches.
 
 The adapters are `seqparity.pytorch`, `seqparity.onnx`, `seqparity.onnxruntime` and `seqparity.paddle`. Each
 needs the extra of its name, and is imported when it is first used.

@@ -13,14 +13,18 @@ from ._errors import Error
 Path: TypeAlias = str | os.PathLike[str]
 #: A case's metadata, as in its file, and its tensors.
 PlainCase: TypeAlias = tuple[dict[str, str], dict[str, Plain]]
-#: The same from the extension module, with the names of the attributes and of the wanted tensors.
-DescribedCase: TypeAlias = tuple[dict[str, str], dict[str, Plain], list[str], list[str]]
+#: The same from the extension module, with the attributes apart and the names of the wanted tensors.
+DescribedCase: TypeAlias = tuple[dict[str, str], dict[str, Plain], dict[str, Any], list[str]]
 
 
 def as_text(value: object) -> str:
     """A setting as a file's metadata spells it."""
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
+    if value is None:
+        return "none"
+    if isinstance(value, np.floating):
+        return repr(float(value))
     if isinstance(value, Iterable) and not isinstance(value, str):
         return ",".join(as_text(item) for item in value)
     return str(value)
@@ -40,7 +44,8 @@ class Case:
     dtype: str
     #: A bfloat16 case has float32 arrays, whose values bfloat16 can hold.
     tensors: dict[str, Array]
-    #: All of the layer's: a flag as a bool, the others as strings.
+    #: A flag as a bool, a number as a float or None, the others as strings. An extra one, such as `clip`, is
+    #: there only if the case sets it or the kernel that gets the case names it.
     attributes: dict[str, Any]
     #: The names of the outputs and gradients to return.
     wanted: list[str]
@@ -81,7 +86,7 @@ class Case:
         return case
 
     def _take(self, described: DescribedCase) -> None:
-        metadata, tensors, attribute_names, wanted = described
+        metadata, tensors, attributes, wanted = described
         rest = dict(metadata)
         self.layer = rest.pop("layer")
         self.dtype = rest.pop("dtype")
@@ -89,8 +94,7 @@ class Case:
         # A file may also hold what only the gate reads.
         others = [name for name in tensors if name == "bias_parts" or name.startswith("initial.")]
         self._other_tensors = {name: self.tensors.pop(name) for name in others}
-        flags = {"true": True, "false": False}
-        self.attributes = {name: flags.get(value := rest.pop(name), value) for name in attribute_names}
+        self.attributes = dict(attributes)
         self.wanted = list(wanted)
         self.inference = rest.pop("inference", "") == "true"
         self.threads = int(rest.pop("threads", 1))

@@ -12,9 +12,9 @@ from . import _native
 from ._case import Case, Path, as_case
 from ._errors import Error
 from ._kernel import Calls, Declarations, Kernel, KernelFunction, as_list
+from ._models import RECURRENT, WIRING
 from ._paths import PROGRAM
-from ._report import Interrupted, Report, key_of
-from ._settle import lacks_anchor, settle
+from ._report import Interrupted, Report, groups_in, key_of
 
 #: A function, a Kernel, a PyTorch module or its class, a built-in backend's name or a plug-in's path.
 Subject: TypeAlias = KernelFunction | Path | type
@@ -22,7 +22,9 @@ Layers: TypeAlias = str | Sequence[str] | None
 #: A case, cases by name, a case's file, an ONNX file or a PyTorch module.
 Weights: TypeAlias = Any
 
-WIRING = "Each layer and direction was checked alone. The wiring between them was not checked."
+NOT_CHECKED = (
+    "Not checked in a Python kernel: accumulation, alignment, access out of bounds, crashes and hangs."
+)
 
 
 class Options(Declarations, total=False):
@@ -65,24 +67,26 @@ def as_kernel(subject: Any, layer: Layers, declarations: dict[str, Any]) -> Kern
             raise Error(f'limits must be a dict, such as {{"reverse": "any"}}, but is {given!r}')
         limits.update(given)
     without = as_list(kernel.without) + as_list(declarations.pop("without", ()))
+    takes = as_list(kernel.takes) + as_list(declarations.pop("takes", ()))
     return dataclasses.replace(
-        kernel, layer=layer or kernel.layer, limits=limits, without=without, **declarations
+        kernel, layer=layer or kernel.layer, limits=limits, without=without, takes=takes, **declarations
     )
 
 
 def weights_by_name(weights: Weights, layers: list[str]) -> Mapping[str, Case | None]:
     if weights is None or isinstance(weights, Case):
         return {"": weights}
+    asked = [name for name in layers if name in RECURRENT] if "rnn" in layers else None
     if is_torch_module(weights):
         from . import pytorch
 
-        weights = pytorch.weights(weights)
+        weights = pytorch.weights(weights, asked)
     elif isinstance(weights, str | os.PathLike):
         if not os.fspath(weights).lower().endswith(".onnx"):
             return {"": Case.load(weights)}
         from . import onnx
 
-        weights = onnx.weights(weights)
+        weights = onnx.weights(weights, asked)
     if not isinstance(weights, Mapping) or not all(isinstance(case, Case) for case in weights.values()):
         raise Error(f"weights must be cases, a file or a PyTorch module, but are {type(weights).__name__}")
     chosen = {name: case for name, case in weights.items() if not layers or case.layer in layers}
@@ -95,6 +99,19 @@ def whole_number(name: str, value: int, least: int, limit: int = 2**31) -> int:
     if not (hasattr(value, "__index__") and least <= value < limit):
         raise Error(f"{name} must be a whole number from {least} to {limit - 1}, but is {value!r}")
     return int(value)
+
+
+def lacks_anchor(backend: dict[str, Any]) -> bool:
+    """Whether it is undecided, and never returned a tensor from which the others are judged step by step."""
+
+    def judged(summary: dict[str, Any]) -> bool:
+        return any(summary["verdicts"].values())
+
+    return backend["status"] == "undecided" and any(
+        name in row["tensors"] and not judged(row["tensors"][name]) and judged(row[direction])
+        for row in backend["rows"]
+        for name, direction in (("hidden", "forward"), ("grad_input", "backward"))
+    )
 
 
 class Examination:
@@ -119,7 +136,8 @@ class Examination:
         if isinstance(kernel, Kernel) and part:
             kernel = dataclasses.replace(kernel, name=f"{kernel._name} {part}")
         calls = Calls()
-        target = kernel._declared(calls) if isinstance(kernel, Kernel) else kernel
+        own_case = settings.get("case") or settings["weights"]
+        target = kernel._declared(calls, own_case) if isinstance(kernel, Kernel) else kernel
         before = json.dumps(self.data)
         with tempfile.TemporaryDirectory() as scratch:
             options = self.settings | {"output": self.output or scratch} | settings
@@ -129,7 +147,7 @@ class Examination:
             backend = self.data["backends"][-1]
             self.data["undecided"] += [f"{backend['name']}: {reason}" for reason in calls.undecided]
             if isinstance(kernel, Kernel):
-                settle(self.data, backend, kernel)
+                self.data["notes"] += [*as_list(kernel.notes), NOT_CHECKED]
             elif part:
                 backend["name"] += f" {part}"
             self.load_cases(backend, isinstance(kernel, Kernel))
@@ -144,7 +162,8 @@ class Examination:
 
     def load_cases(self, backend: dict[str, Any], in_python: bool) -> None:
         for row in backend["rows"]:
-            for example in (group["example"] for group in row["findings"] if group["example"]["case_file"]):
+            examples = (group["example"] for group in groups_in(row["findings"]))
+            for example in (example for example in examples if example["case_file"]):
                 self.cases[key_of(backend, row, example)] = Case.load(example["case_file"])
                 if not self.output:
                     example["case_file"] = ""
@@ -166,6 +185,8 @@ def examine(
     kernel = as_kernel(subject, layer, options)
     layers = [name.lower() for name in as_list(kernel.layer if isinstance(kernel, Kernel) else layer)]
     parts = weights_by_name(weights, layers)
+    if callable(kernel) and not layers and any(case and case.layer == "rnn" for case in parts.values()):
+        raise Error('the weights have a plain RNN, which a Python kernel gets only with layer="rnn"')
     if len(parts) > 1:
         examination.data["notes"].append(WIRING)
     if "seconds" in settings:

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _torch_compile
 from ._arrays import ArrayLike, Plain, to_plain, type_name
-from ._case import Case, DescribedCase, as_text
+from ._case import Case, DescribedCase, PlainCase, as_text
 from ._errors import Error, FellBack, Unsupported
 
 KernelFunction: TypeAlias = Callable[[Case], Mapping[str, ArrayLike]]
@@ -40,6 +40,8 @@ class Declarations(TypedDict, total=False):
     contract: str
     backward: bool | None
     without: Sequence[str]
+    takes: Sequence[str]
+    on_demand: Sequence[str]
     limits: Mapping[str, object]
     claims: Sequence[str]
     recomputes_forward: bool
@@ -73,6 +75,11 @@ class Kernel:
     backward: bool | None = None
     #: The optional tensors that it neither takes nor returns.
     without: Sequence[str] = ()
+    #: The extra tensors that it takes, such as "weight_hr_l0", with their gradients. Every case has one,
+    #: unless "?" follows its name.
+    takes: Sequence[str] = ()
+    #: The attributes and tensors whose extras it also gets if `weights` or a replayed case has them.
+    on_demand: Sequence[str] = ()
     #: The attribute values and sizes that it takes, such as {"reverse": False, "widths": [16, 32]}.
     limits: Mapping[str, object] = field(default_factory=dict)
     #: Such as "same_bits_on_rerun".
@@ -91,7 +98,8 @@ class Kernel:
     def _name(self) -> str:
         return self.name or getattr(self.function, "__name__", type(self.function).__name__)
 
-    def _declared(self, calls: "Calls") -> dict[str, Any]:
+    def _declared(self, calls: "Calls", case: PlainCase | None) -> dict[str, Any]:
+        """`case` is the user's own: the weights, or what is replayed."""
         if not as_list(self.layer):
             raise Error('a Python kernel needs its layer, such as layer="gru"')
         return {
@@ -106,6 +114,10 @@ class Kernel:
             "backward": self.backward is not False,
             "requires_backward": self.backward is not None,
             "without": as_list(self.without),
+            "takes": as_list(self.takes),
+            "on_demand": as_list(self.on_demand),
+            "case": case if self.on_demand else None,
+            "threaded": bool(self.threaded),
             "limits": " ".join(f"{key}={as_text(value)}" for key, value in self.limits.items()),
             "claims": as_list(self.claims),
             "recomputes_forward": self.recomputes_forward,

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +16,13 @@ _FORMATS = {".json": "json", ".html": "html", ".xml": "junit", ".md": "markdown"
 
 def rows_of(data: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     return (row for backend in data["backends"] for row in backend["rows"])
+
+
+def groups_in(groups: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Each group of findings in a JSON report, followed by its symptoms."""
+    for group in groups:
+        yield group
+        yield from groups_in(group.get("symptoms") or ())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +45,10 @@ class Finding:
     diagnosis: str
     #: A small case that shows it, if one was made. It is in our own convention, whatever the kernel's.
     case: Case | None
+    #: The tensor or the equation at fault, such as "reset"; or empty.
+    site: str = ""
+    #: Further findings with the same cause.
+    symptoms: tuple["Finding", ...] = ()
 
 
 class Report:
@@ -82,23 +93,31 @@ class Report:
 
     @property
     def findings(self) -> list[Finding]:
-        """Failures first."""
-        shown = ("property", "severity", "tensor", "message", "explanation", "diagnosis")
+        """Failures first. Other symptoms of the same cause are listed in each."""
         findings = [
-            Finding(
-                backend=backend["name"],
-                layer=row["layer"],
-                dtype=row["dtype"],
-                waived=group["waiver"] is not None,
-                count=group["count"],
-                case=self._cases.get(key_of(backend, row, group["example"])),
-                **{field: group["example"][field] for field in shown},
-            )
+            self._finding(backend, row, group)
             for backend in self._data["backends"]
             for row in backend["rows"]
             for group in row["findings"]
         ]
         return sorted(findings, key=lambda f: (f.waived, f.severity, not f.explanation, f.case is None))
+
+    def _finding(
+        self, backend: Mapping[str, Any], row: Mapping[str, Any], group: Mapping[str, Any]
+    ) -> Finding:
+        shown = ("property", "severity", "tensor", "message", "explanation", "diagnosis")
+        example = group["example"]
+        return Finding(
+            backend=backend["name"],
+            layer=row["layer"],
+            dtype=row["dtype"],
+            waived=group["waiver"] is not None,
+            count=group["count"],
+            case=self._cases.get(key_of(backend, row, example)),
+            site=example.get("site") or "",
+            symptoms=tuple(self._finding(backend, row, other) for other in group.get("symptoms") or ()),
+            **{field: example[field] for field in shown},
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report."""

@@ -1,4 +1,4 @@
-"""ONNX Runtime's GRU and LSTM operators."""
+"""ONNX Runtime's GRU, LSTM and RNN operators."""
 
 import dataclasses
 import functools

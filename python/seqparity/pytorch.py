@@ -1,11 +1,11 @@
-"""PyTorch's nn.GRU and nn.LSTM, their cells, and any module with their interface."""
+"""PyTorch's nn.GRU, nn.LSTM and nn.RNN, their cells, and any module with their interface."""
 
 import contextlib
 import copy
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import MethodType
 from typing import Any
 
@@ -16,13 +16,15 @@ from torch.nn.utils import rnn
 from ._arrays import as_array, type_name
 from ._case import Case
 from ._errors import Error, Unsupported
-from ._gate import WIRING
 from ._kernel import CONTRACT, Kernel, exit_raises, is_interruption
+from ._models import WIRING, layers_to_take
 
 __all__ = ["kernel", "weights"]
 
-_PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-_STOCK = (torch.nn.GRU, torch.nn.LSTM, torch.nn.GRUCell, torch.nn.LSTMCell)
+_PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+_PROJECTION = "weight_hr_l0"
+_GATES = {"rnn": 1, "gru": 3, "lstm": 4}
+_STOCK = tuple(getattr(torch.nn, layer.upper() + kind) for layer in _GATES for kind in ("", "Cell"))
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _TF32 = "cuDNN's use of TF32 was turned off, unless the contract is tf32."
 
@@ -33,31 +35,46 @@ def _suffixes(module: Any) -> list[str]:
     return [match[1] for match in names if match]
 
 
+def _projected_width(module: Any, suffix: str) -> int:
+    """0 without a projection."""
+    projection = getattr(module, f"weight_hr{suffix}", None)
+    return 0 if projection is None else len(projection)
+
+
 def _layer_of(module: Any) -> str | None:
     for suffix in _suffixes(module)[:1]:
+        if _projected_width(module, suffix):
+            return "lstm"
         rows, width = getattr(module, f"weight_hh{suffix}").shape
-        if not getattr(module, "proj_size", 0):
-            return {3 * width: "gru", 4 * width: "lstm"}.get(rows)
+        return {gates * width: layer for layer, gates in _GATES.items()}.get(rows)
     return None
 
 
-def weights(model: Any) -> dict[str, Case]:
-    """A case with the parameters of each layer and direction of every GRU and LSTM in a module."""
+def _nonlinearity(module: Any) -> str:
+    return getattr(module, "nonlinearity", "tanh")
+
+
+def weights(model: Any, layers: str | Sequence[str] | None = None) -> dict[str, Case]:
+    """A case with the parameters of each layer and direction of the recurrent modules in a module.
+
+    By default those are its GRUs and LSTMs or, if it has neither, its plain RNNs.
+    """
+    parts = [(path, module, _layer_of(module) or "") for path, module in model.named_modules()]
+    taken = layers_to_take(layers, [layer for _, _, layer in parts], type(model).__name__)
     cases = {}
-    for path, module in model.named_modules():
-        if getattr(module, "proj_size", 0):
-            raise Error(f"{path or type(module).__name__} has proj_size, which seqparity's lstm does not")
-        layer = _layer_of(module)
-        for suffix in _suffixes(module) if layer else []:
+    for path, module, layer in parts:
+        for suffix in _suffixes(module) if layer in taken else []:
             found = {f"{name}_l0": getattr(module, name + suffix, None) for name in _PARAMETERS}
             first: Any = found["weight_ih_l0"]
             found["input"] = np.zeros((1, 1, first.shape[1]))
-            reverse = suffix.endswith("_reverse")
             cases[(path + suffix).lstrip("_") or "cell"] = Case(
-                str(layer), found, dtype=type_name(first.dtype), convention="pytorch", reverse=reverse
+                layer,
+                found,
+                dtype=type_name(first.dtype),
+                convention="pytorch",
+                reverse=suffix.endswith("_reverse"),
+                activation=_nonlinearity(module) if layer == "rnn" else None,
             )
-    if not cases:
-        raise Error(f"{type(model).__name__} has no GRU or LSTM")
     return cases
 
 
@@ -78,14 +95,15 @@ def _unroll(cell: Any, packed: Any, states: list[Any]) -> tuple[Any, list[Any]]:
 
 def _forward(module: Any, case: Case, leaves: dict[str, Any]) -> dict[str, Any]:
     """In the slot of the case's direction, if the module has two."""
-    data, width = leaves["input"], case.tensors["weight_hh_l0"].shape[1]
+    data, (rows, width) = leaves["input"], case.tensors["weight_hh_l0"].shape
     names = ["h_0", "c_0"] if case.layer == "lstm" else ["h_0"]
-    zeros = data.new_zeros(1, data.shape[1], width)
-    states = [leaves.get(name, zeros) for name in names]
+    # A projection narrows the hidden state, but not the cell.
+    zeros = [data.new_zeros(1, data.shape[1], columns) for columns in (width, rows // 4)[: len(names)]]
+    states = [leaves.get(name, zero) for name, zero in zip(names, zeros, strict=True)]
     is_cell, both = hasattr(module, "weight_hh"), hasattr(module, "weight_hh_l0_reverse")
     slot = int(case.attributes["reverse"])
     if both:
-        states = [torch.cat([zeros, state] if slot else [state, zeros]) for state in states]
+        states = [torch.cat(pair if slot else pair[::-1]) for pair in zip(zeros, states, strict=True)]
 
     lengths = case.tensors.get("lengths")
     batch_first = lengths is None and getattr(module, "batch_first", False)
@@ -249,7 +267,7 @@ def _obstacle(module: Any, suffixes: list[str]) -> str | None:
     return None
 
 
-def _sample(factory: Callable[..., Any], **keywords: bool) -> Any:
+def _sample(factory: Callable[..., Any], **keywords: object) -> Any:
     try:
         with exit_raises():
             return factory(2, 2, **keywords)
@@ -259,7 +277,7 @@ def _sample(factory: Callable[..., Any], **keywords: bool) -> Any:
         raise Error(f"making the module raised {error!r}") from error
 
 
-def _accepts(factory: Callable[..., Any], **keywords: bool) -> bool:
+def _accepts(factory: Callable[..., Any], **keywords: object) -> bool:
     try:
         _sample(factory, **keywords)
     except TypeError:
@@ -271,61 +289,89 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     """A kernel for a module, a module's class, or a function `(input_size, hidden_size)` that makes one.
 
     A class or a function is checked at every width, and also without bias and in reverse if it takes the
-    keywords `bias` and `bidirectional`. A module with hooks or replaced methods is run itself, at its own
-    sizes and type. Otherwise a stock or stacked module stands for its class, and any other is copied and
-    checked at its own sizes. With `packed` false, it gets a plain tensor, and so sequences of one length.
-    What is compiled in the module is compiled in its copies. cuDNN gets TF32 only under that contract.
+    keywords `bias` and `bidirectional`, and with tanh and relu if it takes `nonlinearity`. An LSTM's gets
+    `proj_size` if the check takes "weight_hr_l0" or its weights have one.
+
+    A module with hooks or replaced methods is run itself, at its own sizes and type. Otherwise a stock or
+    stacked module stands for its class, with its own nonlinearity and with a projection if it has one. Any
+    other is copied and checked at its own sizes.
+
+    With `packed` false, it gets a plain tensor, and so sequences of one length. What is compiled in the
+    module is compiled in its copies. cuDNN gets TF32 only under that contract.
     """
     is_instance = isinstance(module, torch.nn.Module)
     sample = _uncompiled(module if is_instance else _sample(module))
     layer, suffixes = _layer_of(sample), _suffixes(sample)
     if layer is None:
         inner = [path for path, part in sample.named_modules() if _layer_of(part)]
-        hint = (
-            f"pass one of {', '.join(inner)}"
-            if inner
-            else "it needs weight_hh_l0 or weight_hh, and no proj_size"
-        )
-        raise Error(f"{type(sample).__name__} is not a GRU, an LSTM or a cell of either: {hint}")
+        hint = f"pass one of {', '.join(inner)}" if inner else "it needs weight_hh_l0 or weight_hh"
+        raise Error(f"{type(sample).__name__} is not a GRU, an LSTM, an RNN or a cell of one: {hint}")
     own_weight = getattr(sample, f"weight_hh{suffixes[0]}")
     device, own_type = device or own_weight.device, type_name(own_weight.dtype)
     limits: dict[str, object] = {"empty_sequences": False}
     without = [] if packed or suffixes == [""] else ["lengths"]
 
+    projected_width = _projected_width(sample, suffixes[0])
+    if layer == "rnn":
+        limits["activation"] = _nonlinearity(sample)
+
     patched = is_instance and _is_patched(module)
     obstacle = _obstacle(sample, suffixes) if patched else None
 
-    if patched or (is_instance and type(sample) not in _STOCK and "_l1" not in suffixes):
+    keeps_sizes = patched or (is_instance and type(sample) not in _STOCK and "_l1" not in suffixes)
+
+    if keeps_sizes:
         rows, columns = getattr(module, f"weight_ih{suffixes[0]}").shape
-        limits |= {"widths": rows // (3 if layer == "gru" else 4), "input_widths": columns}
+        limits |= {"widths": rows // _GATES[layer], "input_widths": columns}
+        if projected_width:
+            limits["projected_widths"] = projected_width
         if getattr(module, f"bias_ih{suffixes[0]}", None) is None:
             without += ["bias_ih_l0", "bias_hh_l0"]
-        reverses, drops_bias = len(suffixes) == 2, False
+        reverses, drops_bias, sets_nonlinearity = len(suffixes) == 2, False, False
 
-        def factory(*sizes: int, **keywords: bool) -> Any:
+        def factory(*sizes: int, **keywords: object) -> Any:
             return copy.deepcopy(sample)
     else:
         factory = type(sample) if is_instance else module
         reverses, drops_bias = _accepts(factory, bidirectional=True), _accepts(factory, bias=False)
+        sets_nonlinearity = layer == "rnn" and _accepts(factory, nonlinearity="relu")
+        if sets_nonlinearity and not is_instance:
+            limits["activation"] = ["tanh", "relu"]
     limits["reverse"] = "any" if reverses else False
 
+    sets_projection = functools.cache(lambda: _accepts(factory, proj_size=1))
+
+    def keywords_for(case: Case, width: int) -> dict[str, object]:
+        keywords: dict[str, object] = {}
+        if drops_bias and "bias_ih_l0" not in case.tensors:
+            keywords["bias"] = False
+        if case.attributes["reverse"]:
+            keywords["bidirectional"] = True
+        if sets_nonlinearity:
+            keywords["nonlinearity"] = case.attributes["activation"]
+        if _PROJECTION in case.tensors and not keeps_sizes:
+            if not sets_projection():
+                raise Unsupported("it takes no keyword proj_size; pass an instance, or a function that does")
+            if len(case.tensors[_PROJECTION]) >= width:
+                raise Unsupported("PyTorch needs proj_size below hidden_size")
+            keywords["proj_size"] = len(case.tensors[_PROJECTION])
+        return keywords
+
     @functools.lru_cache(maxsize=8)
-    def build(sizes: tuple[int, int], dtype: str, bias: bool, reverse: bool) -> Any:
-        keywords = ({"bias": False} if drops_bias and not bias else {}) | (
-            {"bidirectional": True} if reverse else {}
-        )
+    def build(sizes: tuple[int, int], dtype: str, **keywords: object) -> Any:
         with torch.random.fork_rng(devices=[]):
             built = factory(*sizes, **keywords).to(device, getattr(torch, dtype))
         return _compiled_like(module, built) if is_instance else built
 
     def compute(case: Case) -> dict[str, Any]:
-        sizes = case.tensors["weight_ih_l0"].shape[1], case.tensors["weight_hh_l0"].shape[1]
+        rows, columns = case.tensors["weight_ih_l0"].shape
+        width = rows // _GATES[layer]
         if obstacle:
             raise Unsupported(obstacle)
         allows_tf32 = CONTRACT.get().lower().partition(":")[0] == "tf32"
         with _threads(case.threads), contextlib.nullcontext() if allows_tf32 else _cudnn_without_tf32():
             if not patched:
-                built = build(sizes, case.dtype, "bias_ih_l0" in case.tensors, case.attributes["reverse"])
+                built = build((columns, width), case.dtype, **keywords_for(case, width))
                 return _compute(built, case, device)
             if case.dtype != own_type or own_weight.device != torch.empty(0, device=device).device:
                 raise Unsupported(f"a patched module runs only as it is: {own_type} on {own_weight.device}")
@@ -345,6 +391,8 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
         convention="pytorch",
         backward=True,
         without=without,
+        takes=[_PROJECTION] if projected_width else [],
+        on_demand=[] if keeps_sizes else [_PROJECTION],
         limits=limits,
         threaded=True,
         notes=notes,

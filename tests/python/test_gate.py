@@ -24,7 +24,9 @@ def test_a_correct_kernel_passes_both_ways():
     assert [row["dtype"] for row in rows] == ["float32", "float64"]
     assert all(row["backward"]["verdicts"]["pass"] > 50 for row in rows)
     assert not report.not_judged
-    assert not any("no_crash" in row["properties"] for row in rows)
+    for row in rows:
+        assert not row["properties"].keys() & {"no_crash", "backward_twice", "same_bits_at_any_thread_count"}
+        assert not row["skipped"] and not row["evidence"]["limits"]
 
 
 def test_a_fault_is_diagnosed_shrunk_and_replayed(tmp_path):

@@ -14,7 +14,7 @@ SMALL = {"max_steps": 20, "max_width": 33, "empty_sequences": False}
 USUAL = {"gate_activation": "sigmoid", "activation": "tanh"}
 
 
-@pytest.mark.parametrize("layer", ["gru", "lstm"])
+@pytest.mark.parametrize("layer", ["gru", "lstm", "rnn"])
 def test_onnx_runtime_conforms_on_finite_values(layer):
     kernel = seqparity.onnxruntime.kernel(layer)
 
@@ -23,7 +23,12 @@ def test_onnx_runtime_conforms_on_finite_values(layer):
             raise seqparity.Unsupported("it drops NaNs")
         return kernel(case)
 
-    report = seqparity.fuzz(replace(kernel, function=finite_only), cases=40, limits=SMALL | USUAL, threads=1)
+    report = seqparity.fuzz(
+        replace(kernel, function=finite_only),
+        cases=40,
+        limits=SMALL | ({} if layer == "rnn" else USUAL),
+        threads=1,
+    )
     assert report.passed, str(report)
 
 
@@ -75,9 +80,49 @@ def test_weights_give_the_model_s_own_result(tmp_path):
     ]
 
 
+def test_weights_keep_a_node_s_extras(tmp_path):
+    """Alphas and betas go, in order, to those activations that have one."""
+    activations = ["HardSigmoid", "Tanh", "Elu", "Sigmoid", "LeakyRelu", "ScaledTanh"]
+    numbers = {"activation_alpha": [0.2, 0.75, 0.3, 1.5], "activation_beta": [0.25, 0.5]}
+    path = write_model(tmp_path / "model.onnx", activations=activations, input_forget=1, clip=8.0, **numbers)
+    data = np.random.default_rng(2).uniform(-1, 1, (4, 2, 3)).astype(np.float32)
+    (output,) = onnxruntime.InferenceSession(path).run(None, {"X": data})
+    cases = seqparity.onnx.weights(path)
+    assert cases["tagger"].attributes == {
+        "reverse": False,
+        "gate_activation": "hard_sigmoid",
+        "gate_activation_beta": 0.25,
+        "activation": "tanh",
+        "state_activation": "elu",
+        "state_activation_alpha": 0.75,
+        "clip": 8.0,
+        "input_forget": True,
+    }
+    for direction, case in enumerate(cases.values()):
+        case.tensors |= {"X": data, "sequence_lens": [4, 4]}
+        assert seqparity.judge(case, {"Y": output[:, direction]}).passed
+        assert seqparity.replay(seqparity.onnxruntime.kernel("lstm"), case).passed
+
+
+def test_a_runtime_gets_extras_only_if_they_are_named(tmp_path):
+    def attributes_seen(**options):
+        seen = set()
+
+        def runtime(model, inputs, threads):
+            seen.update(attribute.name for attribute in model.graph.node[0].attribute)
+            raise seqparity.Unsupported("only looking")
+
+        seqparity.fuzz(seqparity.onnx.kernel(runtime, "lstm"), cases=60, dtype="float32", **options)
+        return seen & {"clip", "input_forget"}
+
+    assert attributes_seen(limits=SMALL) == set()
+    assert attributes_seen(limits=SMALL | {"input_forget": "any"}) == {"input_forget"}
+    assert attributes_seen(limits=SMALL, weights=write_model(tmp_path / "model.onnx", clip=3.0)) == {"clip"}
+
+
 def test_models_that_cannot_be_checked_are_refused(tmp_path):
-    with pytest.raises(seqparity.Error, match="node tagger: it has clip"):
-        seqparity.onnx.weights(write_model(tmp_path / "model.onnx", clip=3.0))
+    with pytest.raises(seqparity.Error, match="node tagger: an activation must be one of"):
+        seqparity.onnx.weights(write_model(tmp_path / "model.onnx", activations=["Gelu"] * 6))
     (tmp_path / "model.onnx").write_bytes(b"not a model")
     with pytest.raises(seqparity.Error, match="cannot read an ONNX model"):
         seqparity.onnx.weights(tmp_path / "model.onnx")
@@ -87,11 +132,14 @@ def test_onnx_runtime_passes_the_exported_golden_cases(tmp_path):
     def tensors(test, kind):
         return [onnx.load_tensor(path) for path in sorted(test.glob(f"test_data_set_0/{kind}_*.pb"))]
 
-    tests = seqparity.onnx.export_golden(tmp_path)
+    usual = seqparity.onnx.export_golden(tmp_path)
+    assert not any(word in test.name for test in usual for word in ("rnn", "clip", "elu_", "hard"))
+    tests = seqparity.onnx.export_golden(tmp_path, extras=True)
+    assert set(usual) < set(tests)
     for test in tests:
         onnx.checker.check_model(test / "model.onnx", full_check=True)
     runnable = [test for test in tests if "float32" in test.name]
-    assert len(runnable) >= 25
+    assert len(runnable) >= 70
     for test in runnable:
         inputs = {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors(test, "input")}
         outputs = onnxruntime.InferenceSession(test / "model.onnx").run(None, inputs)

@@ -8,12 +8,56 @@ import seqparity
 import seqparity.pytorch
 
 
-@pytest.mark.parametrize("kind", [torch.nn.GRU, torch.nn.LSTM, torch.nn.GRUCell, torch.nn.LSTMCell])
+@pytest.mark.parametrize(
+    "kind", [torch.nn.GRU, torch.nn.LSTM, torch.nn.RNN, torch.nn.GRUCell, torch.nn.LSTMCell, torch.nn.RNNCell]
+)
 def test_stock_modules_conform(kind):
     report = seqparity.fuzz(kind, cases=60, limits={"max_steps": 20, "max_width": 33}, threads=1)
     assert report.passed, str(report)
     assert all(row["backward"]["verdicts"]["pass"] > 5 for row in report.to_dict()["backends"][0]["rows"])
     assert not report.not_judged
+
+
+def classes_in(report):
+    assert report.passed, str(report)
+    (row,) = report.to_dict()["backends"][0]["rows"]
+    return row["classes"].keys() | row["tensors"].keys()
+
+
+QUICKLY = {"dtype": "float32", "limits": {"max_steps": 12, "max_width": 17}, "threads": 1}
+
+
+@pytest.mark.parametrize("nonlinearity", ["tanh", "relu"])
+def test_an_rnn_is_checked_with_its_own_nonlinearity(nonlinearity):
+    seen = classes_in(seqparity.check(torch.nn.RNN(4, 4, nonlinearity=nonlinearity), quick=True, **QUICKLY))
+    assert {name for name in seen if name.startswith("activation:")} == {f"activation:{nonlinearity}"}
+
+
+def test_an_rnn_s_class_is_checked_with_both():
+    assert {"activation:tanh", "activation:relu"} <= classes_in(
+        seqparity.fuzz(torch.nn.RNN, cases=40, **QUICKLY)
+    )
+
+
+class Projected(torch.nn.LSTM):
+    def __init__(self):
+        super().__init__(3, 5, proj_size=2, bidirectional=True)
+
+
+@pytest.mark.parametrize(
+    ("module", "options", "projects"),
+    [
+        (torch.nn.LSTM(4, 6, proj_size=3), {}, True),
+        (Projected(), {}, True),
+        (torch.nn.LSTM, {"takes": ["weight_hr_l0?"]}, True),
+        (torch.nn.LSTM, {"weights": torch.nn.LSTM(4, 6, proj_size=3)}, True),
+        (torch.nn.LSTM, {}, False),
+    ],
+    ids=["stock", "own sizes", "takes", "weights", "not named"],
+)
+def test_an_lstm_s_projection_is_checked(module, options, projects):
+    seen = classes_in(seqparity.fuzz(module, cases=60, **QUICKLY, **options))
+    assert ("grad_projection_weight" in seen) == projects
 
 
 class Scaled(torch.nn.LSTM):
@@ -107,8 +151,8 @@ def test_bfloat16_tensors_keep_their_type():
 def test_other_modules_are_refused():
     with pytest.raises(seqparity.Error, match="pass one of 1"):
         seqparity.check(torch.nn.Sequential(torch.nn.ReLU(), torch.nn.GRU(2, 2)))
-    with pytest.raises(seqparity.Error, match="proj_size"):
-        seqparity.pytorch.weights(torch.nn.LSTM(2, 4, proj_size=3))
+    with pytest.raises(seqparity.Error, match="Linear has no GRU or LSTM or RNN"):
+        seqparity.pytorch.weights(torch.nn.Linear(2, 4))
 
 
 def test_a_constructor_that_exits_is_bad_input():
