@@ -33,17 +33,63 @@ def pytorch(layer, form):
 
     import seqparity.pytorch
 
+    if form == "projected":
+        return seqparity.pytorch.kernel(torch.nn.LSTM(2, 2, proj_size=1))
     module = getattr(torch.nn, layer.upper() + ("Cell" if form == "cell" else ""))
     return seqparity.pytorch.kernel(module, packed=form != "plain")
 
 
-def onnxruntime(layer):
+def with_extras(kernel):
+    """With all that ONNX's operator has: clip, input_forget, and each activation with its parameters."""
+    further = [
+        "affine",
+        "leaky_relu",
+        "thresholded_relu",
+        "scaled_tanh",
+        "hard_sigmoid",
+        "elu",
+        "softsign",
+        "softplus",
+    ]
+    limits = {**kernel.limits, "clip": "any"} | ({"input_forget": "any"} if kernel.layer == "lstm" else {})
+    for place in (name for name in kernel.limits if name.endswith("activation")):
+        limits |= {place: ["any", *further], f"{place}_alpha": "any", f"{place}_beta": "any"}
+    return dataclasses.replace(kernel, limits=limits)
+
+
+def cell_reaches_clip(case):
+    """Going by our own reference, in the onnx convention, which has only the last cell of a sequence."""
+    clip, lengths = case.attributes.get("clip"), case.tensors["sequence_lens"]
+    if case.layer != "lstm" or clip is None:
+        return False
+    tensors = dict(case.tensors)
+    for step in range(max(lengths, default=0)):
+        rows = np.maximum(lengths - 1 - step, 0) if case.attributes["reverse"] else step
+        tensors["X"] = case.tensors["X"][rows, np.arange(len(lengths))][None]
+        tensors["sequence_lens"] = np.int64(step < lengths)
+        final = seqparity.run(
+            seqparity.Case("lstm", tensors, convention="onnx", **case.attributes), "reference"
+        )
+        tensors["initial_h"], tensors["initial_c"] = final["Y_h"], final["Y_c"]
+        if not (abs(final["Y_c"]) < clip).all():
+            return True
+    return False
+
+
+def onnxruntime(layer, form=""):
     import seqparity.onnxruntime
 
     def empty_sequence(case):
         return 0 in case.tensors["sequence_lens"] and case.tensors.keys() & {"initial_h", "initial_c"}
 
-    return avoiding(seqparity.onnxruntime.kernel(layer), empty_sequence=empty_sequence, nan=has_nan)
+    def nan(case):
+        keeps_it = layer == "rnn" and case.attributes["activation"] in ("identity", "sigmoid", "tanh")
+        return has_nan(case) and not keeps_it
+
+    kernel = seqparity.onnxruntime.kernel(layer)
+    if form == "extras":
+        kernel = avoiding(with_extras(kernel), unclipped_cell=cell_reaches_clip)
+    return avoiding(kernel, empty_sequence=empty_sequence, nan=nan)
 
 
 def onnx_reference(layer):
@@ -51,6 +97,8 @@ def onnx_reference(layer):
 
     kernel = seqparity.onnx.reference_kernel(layer)
     limits = {name: "any" for name in kernel.limits if not name.endswith("activation")}
+    if layer == "rnn":
+        limits["activation"] = ["tanh", "identity"]
     return dataclasses.replace(kernel, without=["sequence_lens"], limits=limits | {"empty_sequences": False})
 
 
@@ -114,11 +162,17 @@ def paddle(layer):
 
 #: For each row of the table: what makes its kernel, and the faults that it is kept off.
 ROWS = {}
-for layer in ("gru", "lstm"):
-    for form in ("packed", "plain", "cell"):
+for layer in ("gru", "lstm", "rnn"):
+    for form in ("packed", "plain", "cell", *["projected"] * (layer == "lstm")):
         ROWS[f"pytorch-{layer}-{form}"] = (pytorch, layer, form), []
-    ROWS[f"onnxruntime-{layer}"] = (onnxruntime, layer), ["empty_sequence", "no_sequences", "nan"]
-    ROWS[f"reference-{layer}"] = (onnx_reference, layer), ["ignores_lengths", "ignores_activations"]
+    faults = ["empty_sequence", *["no_sequences"] * (layer != "rnn"), "nan"]
+    ROWS[f"onnxruntime-{layer}"] = (onnxruntime, layer), faults
+    ROWS[f"onnxruntime-{layer}-extras"] = (
+        (onnxruntime, layer, "extras"),
+        faults + ["unclipped_cell"] * (layer == "lstm"),
+    )
+    faults = ["ignores_lengths", "refuses_activations" if layer == "rnn" else "ignores_activations"]
+    ROWS[f"reference-{layer}"] = (onnx_reference, layer), faults
 ROWS["paddle-gru"] = (paddle, "gru"), ["clamp", "nan", "no_rows", "reset_gradient"]
 ROWS["paddle-lstm"] = (
     (paddle, "lstm"),

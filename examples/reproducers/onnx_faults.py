@@ -11,23 +11,33 @@ from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 
-def final_state(runtime, data, lengths, initial=0.0, **attributes):
-    """Of a GRU of width 1 whose update gate is shut, so that each state is the activation of the input."""
+def final_state(runtime, data, lengths, initial=0.0, operator="GRU", **attributes):
+    """Of a layer of width 1 whose gates are wide open, so that each state is the activation of the input.
+
+    An LSTM adds that to its cell, which starts from `initial`, and its state is the activation of the cell.
+    """
     data = np.float32(data).reshape(len(data), len(lengths), 1)
+    weight, bias = {
+        "RNN": ([1], [0]),
+        "GRU": ([0, 0, 1], [-100, 0, 0]),
+        "LSTM": ([0, 0, 0, 1], [100, 100, 100, 0]),
+    }[operator]
     inputs = {
         "X": data,
-        "W": np.float32([[[0], [0], [1]]]),
-        "R": np.zeros((1, 3, 1), np.float32),
-        "B": np.float32([[-100, 0, 0, 0, 0, 0]]),
+        "W": np.float32(weight).reshape(1, -1, 1),
+        "R": np.zeros((1, len(weight), 1), np.float32),
+        "B": np.float32([bias + [0] * len(bias)]),
         "sequence_lens": np.int32(lengths),
         "initial_h": np.full((1, len(lengths), 1), initial, np.float32),
     }
-    node = helper.make_node("GRU", list(inputs), ["Y", "Y_h"], hidden_size=1, **attributes)
+    if operator == "LSTM":
+        inputs["initial_c"] = inputs["initial_h"]
+    node = helper.make_node(operator, list(inputs), ["Y", "Y_h"], hidden_size=1, **attributes)
     types = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
         for name, array in inputs.items()
     ]
-    graph = helper.make_graph([node], "gru", types, [helper.make_empty_tensor_value_info("Y_h")])
+    graph = helper.make_graph([node], operator, types, [helper.make_empty_tensor_value_info("Y_h")])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=7)
     return runtime(model).run(None, inputs)[0]
 
@@ -48,12 +58,37 @@ def nan():
     return final_state(session, [[np.nan]], [1]), np.nan
 
 
+def unclipped_cell():
+    """The output gate is sigmoid(1), and the cell is above 1."""
+    return final_state(session, [[0]], [1], 4, "LSTM", clip=1.0), np.tanh(1) / (1 + np.exp(-1))
+
+
+def default_alpha():
+    return final_state(session, [[0.5]], [1], activations=["Sigmoid", "ThresholdedRelu"]), 0
+
+
 def ignores_lengths():
     return final_state(ReferenceEvaluator, [[1], [-1]], [1]), np.tanh(1)
 
 
 def ignores_activations():
     return final_state(ReferenceEvaluator, [[2]], [1], activations=["Sigmoid", "Relu"]), 2
+
+
+def refuses_activations():
+    try:
+        return final_state(ReferenceEvaluator, [[2]], [1], operator="RNN", activations=["Relu"]), 2
+    except RuntimeError as error:
+        print(error)
+        return np.nan, 2
+
+
+def ignores_clip():
+    return final_state(ReferenceEvaluator, [[2]], [1], operator="RNN", clip=1.0), np.tanh(1)
+
+
+def ignores_input_forget():
+    return final_state(ReferenceEvaluator, [[0]], [1], 4, "LSTM", input_forget=1), 0
 
 
 got, expected = globals()[sys.argv[1]]()

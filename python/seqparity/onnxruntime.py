@@ -63,7 +63,7 @@ def kernel(layer: str, *, providers: Sequence[Any] = (_CPU,)) -> Kernel:
     why_it_does_not_start = functools.cache(lambda: _why_it_does_not_start(provider, name))
 
     def runtime(model: Any, inputs: dict[str, Array], threads: int) -> Any:
-        if inputs["X"].shape[1] == 0:
+        if inputs["X"].shape[1] == 0 and layer != "rnn":
             raise Unsupported("no sequences: ONNX Runtime would abort the process")
         if reason := why_it_does_not_start():
             raise FellBack(reason)
