@@ -149,8 +149,13 @@ def _compute(module: Any, case: Case, device: Any) -> dict[str, Any]:
         if sources:
             seeded = [name for name in result if f"grad_{name}" in leaves] or ["output"]
             seeds = [leaves.get(f"grad_{name}", torch.zeros_like(result[name])) for name in seeded]
+            # After one step, the cell does not depend on the projection, so it may have no graph.
+            targets = [
+                result[name] if result[name].requires_grad else result[name].detach().requires_grad_()
+                for name in seeded
+            ]
             gradients = torch.autograd.grad(
-                [result[name] for name in seeded],
+                targets,
                 [leaves[name] for name in sources],
                 [seed.reshape(result[name].shape) for name, seed in zip(seeded, seeds, strict=True)],
                 materialize_grads=True,

@@ -90,10 +90,11 @@ def test_the_truth_of_each_extra_is_autograd_s(layer):
 
 
 @pytest.mark.parametrize("layer", PLACES)
-def test_an_autograd_cell_with_every_extra_conforms(layer):
+@pytest.mark.parametrize("contract", ["float32", "float16-eager"])
+def test_an_autograd_cell_with_every_extra_conforms(layer, contract):
     limits = all_limits(layer) | SMALL
     seqparity.assert_conforms(
-        cell, layer, convention="onnx", dtype="float32", limits=limits, backward=True, quick=True
+        cell, layer, convention="onnx", contract=contract, limits=limits, backward=True, quick=True
     )
 
 

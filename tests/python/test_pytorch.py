@@ -60,6 +60,13 @@ def test_an_lstm_s_projection_is_checked(module, options, projects):
     assert ("grad_projection_weight" in seen) == projects
 
 
+def test_a_result_need_not_depend_on_what_is_differentiated():
+    module = torch.nn.LSTM(2, 3, proj_size=1)
+    tensors = module.state_dict() | {"input": torch.ones(1, 1, 2), "grad_c_n": torch.ones(1, 1, 3)}
+    case = seqparity.Case("lstm", tensors, convention="pytorch", wanted=["output", "grad_weight_hr_l0"])
+    assert not seqparity.replay(module, case).findings
+
+
 class Scaled(torch.nn.LSTM):
     """Its constructor is not PyTorch's, so only the instance can be checked."""
 
