@@ -1,5 +1,6 @@
 """For ci/conformance: FOLDER ROW writes one row's report, and FOLDER alone puts all reports in the table."""
 
+import itertools
 import json
 import re
 import sys
@@ -35,25 +36,29 @@ def findings_in(groups):
         yield from findings_in(group.get("symptoms") or ())
 
 
+def passes(row, direction):
+    counts = row[direction]["verdicts"]
+    return str(counts["pass"]) if any(counts.values()) else "-"
+
+
 def lines_for(name, report):
+    """With a number for each type."""
     (backend,) = report["backends"]
     arguments, faults = ROWS.get(name, ((), ["backward_crash"]))
     title = ", ".join([backend["code_paths"][0].removesuffix(" on cpu"), *arguments[2:]])
-    for row in backend["rows"]:
-        counts = [row[direction]["verdicts"] for direction in ("forward", "backward")]
-        passes = [f"{count['pass']}" if any(count.values()) else "-" for count in counts]
-        found = sorted(set(findings_in(row["findings"])))
-        status = row["status"] if backend["status"] != "undecided" else "undecided"
-        known = ", ".join(f"`{fault}`" for fault in faults) or "none"
+    for layer, group in itertools.groupby(backend["rows"], lambda row: row["layer"]):
+        rows = list(group)
+        found = sorted({finding for row in rows for finding in findings_in(row["findings"])})
+        statuses = [row["status"] if backend["status"] != "undecided" else "undecided" for row in rows]
         cells = [
             title,
-            f"{row['layer']} {row['dtype']}",
-            known,
-            row["cases"],
-            *passes,
-            "; ".join([status, *found]),
+            f"{layer} {', '.join(row['dtype'] for row in rows)}",
+            ", ".join(f"`{fault}`" for fault in faults) or "none",
+            ", ".join(str(row["cases"]) for row in rows),
+            *(", ".join(passes(row, direction) for row in rows) for direction in ("forward", "backward")),
+            "; ".join([*dict.fromkeys(statuses), *found]),
         ]
-        yield f"| {' | '.join(map(str, cells))} |"
+        yield f"| {' | '.join(cells)} |"
 
 
 def write_table(folder):
