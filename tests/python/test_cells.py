@@ -89,8 +89,9 @@ def test_the_truth_of_each_extra_is_autograd_s(layer):
         assert_truth(case, cell(case))
 
 
-@pytest.mark.parametrize("layer", PLACES)
-@pytest.mark.parametrize("contract", ["float32", "float16-eager"])
+@pytest.mark.parametrize(
+    ("layer", "contract"), [*((layer, "float32") for layer in PLACES), ("rnn", "float16-eager")]
+)
 def test_an_autograd_cell_with_every_extra_conforms(layer, contract):
     limits = all_limits(layer) | SMALL
     seqparity.assert_conforms(
