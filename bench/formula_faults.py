@@ -486,7 +486,7 @@ def main() -> None:
         outcome, details = "missed", ""
         if report.findings and not report.passed:
             finding = report.findings[0]
-            site = getattr(finding, "site", "")
+            site = finding.site
             outcome = "placed" if site in fault.sites else "misplaced" if site else "unplaced"
             details = f"  site={site!r}  explanation={finding.explanation!r}  diagnosis={finding.diagnosis!r}"
         totals[outcome] += 1

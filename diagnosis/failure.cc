@@ -99,7 +99,7 @@ bool Failure::fits(const std::function<bool(Variant&)>& reread, bool whole_resul
   const auto is_refuted = [](const Sample& part) {
     return refutes(judge(part.subject, part.result, part.contract), part);
   };
-  if (sample_ && reach == Reach::step) {
+  if (screens() && reach == Reach::step) {
     Sample part = *sample_;
     if (!reread(part) || !is_valid(part) || is_refuted(part)) return false;
   }
@@ -108,7 +108,7 @@ bool Failure::fits(const std::function<bool(Variant&)>& reread, bool whole_resul
   // Backward may or may not follow a wrong forward pass.
   if (failed_forward() && !whole_result) variant.forget_backward();
   if (!reread(variant) || !is_valid(variant)) return false;
-  if (sample_ && reach == Reach::batch) {
+  if (screens() && reach == Reach::batch) {
     if (const std::optional<Sample> part = sample_of(variant, judgement); part && is_refuted(*part))
       return false;
   }
@@ -129,7 +129,7 @@ bool Failure::fits(const Graph& edited) const {
     }
     return compare(of, asked, oracle::bounds_for(edited, of, tensors, asked, contract), contract);
   };
-  if (sample_ && refutes(judged(sample_->subject, sample_->result), *sample_)) return false;
+  if (screens() && refutes(judged(sample_->subject, sample_->result), *sample_)) return false;
   return may_judge() && confirms(judged(subject, result), false);
 }
 

@@ -88,6 +88,8 @@ class Failure {
   const std::vector<Explanation>& found() const { return found_; }
 
  private:
+  /// One hypothesis from another case goes straight to the whole result.
+  bool screens() const { return sample_ && !confirm_; }
   bool may_judge() const { return is_small() || judgings_left_-- > 0; }
   bool confirms(const Judgement& again, bool widens) const;
 

@@ -123,7 +123,9 @@ void try_rounding(Failure& failure) {
 }
 
 void try_precision(Failure& failure) {
-  try_activation_error(failure, !failure.found().empty());
+  // In 16 bits, each rounding is larger than any usual error of an activation.
+  if (failure.contract.narrow()) try_looser_contracts(failure, !failure.found().empty());
+  if (failure.found().empty() || failure.is_small()) try_activation_error(failure, !failure.found().empty());
   const auto is_contract = [](const Explanation& each) { return each.id.starts_with("contract:"); };
   const std::vector<Explanation>& found = failure.found();
   if ((found.empty() || failure.is_small()) && !failure.confirming() &&

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/text.h"
+#include "formats/vocabulary.h"
 #include "harness/guard/float_environment.h"
 
 namespace seqparity {
@@ -128,12 +129,13 @@ void GuardedRun::note_unwritten(const TensorSpec& spec, const Tensor& tensor, Di
   const RowPlace row = row_places(*subject_, spec)[first / tensor.columns()];
   const Position position{tensor.shape().size() == 1 ? -1 : first / tensor.columns(), row.sequence, row.step,
                           "", first % tensor.columns()};
+  const Vocabulary names(*subject_->layer, backend_.data_format.convention);
   findings_.push_back({.property = "outputs_written",
                        .direction = direction,
                        .tensor = spec.name,
-                       .message = text(spec.name, ": ", unwritten, " of ", tensor.size(),
+                       .message = text(names.tensor(spec.name), ": ", unwritten, " of ", tensor.size(),
                                        " elements still hold the NaN that the buffer came with, first at ",
-                                       position.describe())});
+                                       names.position(spec.name, position))});
 }
 
 }  // namespace seqparity
