@@ -2,7 +2,7 @@
 // registers, and the job "copy" is memcpy of WIDTH bytes. The threads share the work.
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "limits_worker.cc"
+#define HWY_TARGET_INCLUDE "bench/limits_worker.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

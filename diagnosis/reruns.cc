@@ -185,8 +185,10 @@ bool Reruns::only_products_are_wrong() {
   const Case bare = with_short_numbers(without_weights(sibling(17)));
   const std::vector<TensorJudgement> tensors = examine(bare).judgement.tensors;
   return std::none_of(tensors.begin(), tensors.end(), [&](const TensorJudgement& tensor) {
-    return tensor.verdict == Verdict::fail && tensor.direction == Direction::forward &&
-           bare.find("projection_weight") == nullptr;
+    const bool from_a_product = bare.layer->tensor(tensor.name).rows == Rows::shared ||
+                                bare.find("projection_weight") != nullptr ||
+                                (tensor.name == "grad_input" && bare.find("input_weight") != nullptr);
+    return tensor.verdict == Verdict::fail && !from_a_product;
   });
 }
 

@@ -217,6 +217,10 @@ class Search {
     const Graph graph = edited(edit, candidate.constant);
     const Difference found = difference(graph, right_, backward_, failure_.subject, failure_.names);
     if (found.words.empty() || !failure_.fits(graph)) return false;
+    // One more operation widens the bound, which alone may cover a near miss.
+    constexpr double kNearMiss = 16;
+    if (edit.neutral && failure_.lead().worst.ratio < kNearMiss && failure_.fits(edited(edit, *edit.neutral)))
+      return false;
     const std::string site = found.site.empty() ? edit.site : found.site;
     failure_.accept({failure_.confirming() ? failure_.confirming()->id : "formula:" + site, found.words, site,
                      EditKey{static_cast<Index>(kind), edit.site, edit.key, candidate.constant}});

@@ -84,7 +84,7 @@ Ball at_infinity(const Rules& rules, Activation activation, const Ball& x) {
   using enum Activation;
   const bool negative = x.mid < 0;
   if (activation == identity) return x;
-  // Only seq_concat is judged at infinity, and it has none of ONNX's functions.
+  // No layer that is judged at infinity has one of ONNX's functions.
   if (activation == softsign || activation >= affine) return kUnknown;
   if (activation == reciprocal) return {0, rules.tiny()};
   if (negative && (activation == log || activation == sqrt)) return kMustBeNan;
@@ -123,7 +123,9 @@ Ball below_zero(const Ball& x) { return x.high() <= 0 ? x : Ball::between(std::m
 /// alpha * (exp(x) - 1) in any factoring, or alpha * expm1(x), which is as good relatively as exp is.
 Ball elu_below_zero(const Rules& rules, double alpha, const Ball& x) {
   const Contract& contract = rules.contract();
-  Ball power = Ball::between(std::exp(std::min(x.low(), 0.0)), std::exp(std::min(x.high(), 0.0)));
+  const Ball below = below_zero(x);
+  Ball power = below.rad < 1e-6 ? Ball{std::exp(below.mid), std::exp(below.high()) * below.rad}
+                                : Ball::between(std::exp(below.low()), std::exp(below.high()));
   // Only an eager kernel stores the power.
   const double error = contract.fused
                            ? Rules::gamma(kFunctionRoundoffs, std::min(contract.acc, contract.elem))

@@ -83,7 +83,7 @@ class RunAndJudge(ProgramTest):
             r"^  (\S+) .*coarsest resolution (\S+)$", self.run_program(0, "list").stdout, re.M
         )
         manual = re.findall(
-            r"^\| (`.*`) \|.* \| ([-.e\d]+) \|$", (ROOT / "docs/verdicts.md").read_text(), re.M
+            r"^\| (`(?:b?float|tf32).*`) \|.* \| ([-.e\d]+) \|$", (ROOT / "docs/verdicts.md").read_text(), re.M
         )
         documented = {name: float(value) for names, value in manual for name in re.findall("`(.*?)`", names)}
         self.assertEqual({name: float(value) for name, value in listed}, documented)

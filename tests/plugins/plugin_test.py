@@ -111,8 +111,10 @@ class Faults(PluginTest):
         self.assertIn("signal 6", self.failure("crash", "no_crash")["message"])
 
     def test_an_overrun(self):
-        finding = self.failure("overrun", "stays_in_bounds")
-        self.assertEqual(finding["diagnosis"], "it writes past the end of output")
+        finding = self.failure("overrun", "no_crash")
+        self.assertEqual(finding["explanation"], "out_of_bounds:output")
+        (group,) = self.report("r.json")["backends"][0]["rows"][0]["findings"]
+        self.assertEqual([each["example"]["property"] for each in group["symptoms"]], ["stays_in_bounds"])
 
     def test_a_hang(self):
         self.failure("hang", "no_hang", "--timeout", 1)
