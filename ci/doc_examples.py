@@ -68,8 +68,8 @@ def check_transcript(transcript: str, folder: Path, status: int) -> None:
 
 
 def check_excerpt(excerpt: str, path: str) -> None:
-    if not path.startswith(("examples/", "tests/")) or not (ROOT / path).is_file():
-        raise Failure(f"from= must name a file in examples/ or tests/, but is {path}")
+    if not path.startswith(("examples/", "tests/", "layers/")) or not (ROOT / path).is_file():
+        raise Failure(f"from= must name a file in examples/, tests/ or layers/, but is {path}")
     lines = (ROOT / path).read_text().splitlines()
     position = 0
     for paragraph in excerpt.rstrip().split("\n\n"):
@@ -145,7 +145,7 @@ def check_page(page: Path, start: Path) -> int:
 
 def main(build: Path, pages: list[Path]) -> int:
     os.environ["PATH"] = f"{build / 'bin'}:{os.environ['PATH']}"
-    os.environ["CPATH"] = ":".join(map(str, (build / "include").iterdir()))
+    os.environ["CPATH"] = f"{build / 'include'}:{build / 'include/plugin'}"
     with tempfile.TemporaryDirectory() as scratch:
         start = Path(scratch)
         shutil.copytree(ROOT / "examples", start / "examples")

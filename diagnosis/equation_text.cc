@@ -146,6 +146,7 @@ std::vector<EquationWriter::Equation> EquationWriter::equations(bool backward) c
   }
   for (const Output& output : backward ? std::vector<Output>() : graph_.outputs) {
     std::vector<std::string> parts;
+    parts.reserve(output.parts.size());
     for (const NodeId part : output.parts) parts.push_back(reference(roots.emplace_back(part)));
     if (layer_.tensor(output.tensor).content != Content::intermediate)
       results.push_back({"the output " + tensor(output.tensor), join(parts), output.tensor});

@@ -48,7 +48,7 @@ std::vector<Variant> variants_of(const Layer& layer) {
     const AttributeSpec& spec = layer.attribute(family);
     for (const std::string& member : spec.extra ? std::vector{members[members.size() / 2]} : members) {
       Variant& variant =
-          variants.emplace_back(Variant{spec.extra ? family : family + "_" + member, {{family, member}}});
+          variants.emplace_back(Variant{spec.extra ? family : text(family, "_", member), {{family, member}}});
       variant.extra = true;
       Attributes attributes;
       spec.set(attributes, member);

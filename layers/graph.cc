@@ -18,6 +18,13 @@ NodeId Graph::add(Op op, std::vector<NodeId> operands) {
   return add({.op = op, .width = width, .operands = std::move(operands), .backward = backward});
 }
 
+std::vector<NodeId> Graph::updated_states() const {
+  std::vector<NodeId> ids;
+  ids.reserve(states.size());
+  for (const State& state : states) ids.push_back(state.updated);
+  return ids;
+}
+
 const Output* Graph::find_output(std::string_view tensor) const {
   for (const Output& output : outputs) {
     if (output.tensor == tensor) return &output;

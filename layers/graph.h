@@ -132,6 +132,7 @@ struct Graph {
   NodeId add(Node node);
   /// A node of its first operand's width, which is in backward if any operand is.
   NodeId add(Op op, std::vector<NodeId> operands);
+  std::vector<NodeId> updated_states() const;
   /// Null if there is none.
   const Output* find_output(std::string_view tensor) const;
 };

@@ -84,8 +84,7 @@ Plan::Plan(const Graph& graph, const Case& subject, const std::vector<const Outp
     if (gradient->left >= 0) backward_roots.push_back(read(gradient->left, false));
   }
 
-  std::vector<NodeId> roots;
-  for (const State& state : graph.states) roots.push_back(state.updated);
+  std::vector<NodeId> roots = graph.updated_states();
   for (const Output* output : outputs) {
     for (const NodeId part : output->parts)
       roots.push_back(graph[part].op == Op::updated ? part : read(part, false));

@@ -26,8 +26,7 @@ class Interpreter {
         values_(graph.size()) {}
 
   void forward(const Call& call) {
-    std::vector<NodeId> roots;
-    for (const State& state : graph_.states) roots.push_back(state.updated);
+    std::vector<NodeId> roots = graph_.updated_states();
     for (const Output& output : graph_.outputs) {
       if (keeps_ || data(call, output.tensor) != nullptr)
         roots.insert(roots.end(), output.parts.begin(), output.parts.end());

@@ -48,6 +48,7 @@ struct Interpreted {
 template <class T>
 void interpret_forward(const Call& call, Saved* saved) {
   std::vector<Argument> arguments;
+  arguments.reserve(call.tensors.size());
   for (const auto& [name, buffer] : call.tensors) arguments.push_back({name, buffer.shape, buffer.data});
   const Sizes sizes = validate(*call.layer, call.attributes, arguments);
   Interpreted<T> own;

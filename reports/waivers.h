@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cases/finding.h"
+#include "cases/tensor.h"
 #include "layers/layer.h"
 
 namespace seqparity {

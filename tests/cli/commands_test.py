@@ -82,9 +82,8 @@ class RunAndJudge(ProgramTest):
         listed = re.findall(
             r"^  (\S+) .*coarsest resolution (\S+)$", self.run_program(0, "list").stdout, re.M
         )
-        manual = re.findall(
-            r"^\| (`(?:b?float|tf32).*`) \|.* \| ([-.e\d]+) \|$", (ROOT / "docs/verdicts.md").read_text(), re.M
-        )
+        row = r"^\| (`(?:b?float|tf32).*`) \|.* \| ([-.e\d]+) \|$"
+        manual = re.findall(row, (ROOT / "docs/verdicts.md").read_text(), re.M)
         documented = {name: float(value) for names, value in manual for name in re.findall("`(.*?)`", names)}
         self.assertEqual({name: float(value) for name, value in listed}, documented)
 
