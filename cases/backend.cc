@@ -5,6 +5,7 @@
 
 #include "cases/binding.h"
 #include "core/text.h"
+#include "layers/network.h"
 
 namespace seqparity {
 namespace {
@@ -40,7 +41,7 @@ std::string_view name_of(Claim claim) {
 
 const Support* Backend::support_for(const Layer& layer, DType dtype) const {
   for (const Support& support : supports) {
-    if (support.layer == &layer && support.dtype == dtype) return &support;
+    if (support.layer == &layer.cell() && support.dtype == dtype) return &support;
   }
   return nullptr;
 }
@@ -51,8 +52,8 @@ std::optional<std::string> Backend::reason_to_skip(const Case& subject) const {
     return text("does not support ", subject.layer->name, " in ", name_of(subject.dtype));
   if (!support->backward && subject.wants_backward()) return "has no backward";
   if (std::optional<std::string> exclusion = support->limits.exclusion_of(subject)) return exclusion;
-  for (const std::string& tensor : support->withheld) {
-    if (contains(subject.wanted_names(), tensor)) return "does not return " + tensor;
+  for (const std::string& tensor : support->withheld.empty() ? support->withheld : subject.wanted_names()) {
+    if (contains(support->withheld, without_part(tensor))) return "does not return " + without_part(tensor);
   }
   return declines ? declines(subject) : std::nullopt;
 }

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/sequence_to_batch.h"
 #include "core/text.h"
+#include "layers/network.h"
 #include "layers/validate.h"
 
 namespace seqparity {
@@ -78,10 +79,36 @@ bool Case::wants_backward() const {
                      [&](const std::string& name) { return layer->tensor(name).role == Role::gradient; });
 }
 
-bool Case::has_bias_parts(Index column) const {
-  const Tensor* bias = find("bias");
-  if (bias == nullptr || bias_parts.size() != 2 * bias->size()) return false;
-  return round_to(dtype, bias_parts.get(column) + bias_parts.get(bias->size() + column)) == bias->get(column);
+bool Case::has_bias_parts(Index column, int part) const {
+  const Tensor* bias = bias_parts.size() > 0 ? find("bias" + layer->parts[part].suffix) : nullptr;
+  if (bias == nullptr || bias_parts.size() != 2 * bias->size() * std::ssize(layer->parts)) return false;
+  const Index at = part * bias->size() + column;
+  return round_to(dtype, bias_parts.get(at) + bias_parts.get(bias_parts.size() / 2 + at)) ==
+         bias->get(column);
+}
+
+bool Case::has_any(std::string_view own) const {
+  return std::any_of(layer->parts.begin(), layer->parts.end(),
+                     [&](const Part& part) { return find(text(own, part.suffix)) != nullptr; });
+}
+
+Case part_of(const Case& network, int part) {
+  Case single(network.layer->cell(), network.dtype);
+  single.attributes = attributes_of(network.layer->parts[part], network.attributes);
+  single.accumulate = network.accumulate;
+  for (const auto member : {&Case::tensors, &Case::initial}) {
+    for (const auto& [name, tensor] : network.*member) {
+      const TensorSpec& spec = network.layer->tensor(name);
+      if (spec.integer() || (is_per_part(spec) && spec.part == part)) (single.*member)[spec.own] = tensor;
+    }
+  }
+  const Index count = single.find("bias") != nullptr ? single.find("bias")->size() : 0;
+  const Index all = count * std::ssize(network.layer->parts);
+  if (count == 0 || network.bias_parts.size() != 2 * all) return single;
+  single.bias_parts = Tensor(network.dtype, {2, count});
+  for (Index at = 0; at < 2 * count; ++at)
+    single.bias_parts.set(at, network.bias_parts.get(at / count * all + part * count + at % count));
+  return single;
 }
 
 Case converted(Case subject, DType dtype) {

@@ -39,7 +39,8 @@ struct Case {
   /// How the case's file and its results' files have their tensors. `tensors` is always in our own form.
   DataFormat data_format;
   /// Where a library adds two biases: both, as two rows, so that the bound can count them as two terms. A
-  /// column counts only while its rounded sum is what `bias` holds. Usually empty.
+  /// network's parts lie side by side. A column counts only while its rounded sum is what `bias` holds.
+  /// Usually empty.
   Tensor bias_parts;
 
   Case() = default;
@@ -57,13 +58,19 @@ struct Case {
   std::vector<std::string> wanted_names() const { return wanted.empty() ? default_wanted() : wanted; }
   bool wants_backward() const;
   /// Whether `bias_parts` counts for this element of `bias`.
-  bool has_bias_parts(Index column) const;
+  bool has_bias_parts(Index column, int part = 0) const;
+  /// Whether any part of a network has the tensor that a single layer calls so.
+  bool has_any(std::string_view own) const;
 
   bool operator==(const Case&) const = default;
 };
 
 /// The case with its real tensors rounded to another type.
 Case converted(Case subject, DType dtype);
+
+/// One part of a network as a single layer, with its parameters and states, and with the first contents of
+/// their gradients. It has neither `input` nor `grad_hidden`, and names no wanted tensors.
+Case part_of(const Case& network, int part);
 
 /// Outputs and gradients by name.
 using Result = Tensors;

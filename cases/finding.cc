@@ -78,6 +78,8 @@ const std::map<std::string, std::string>& property_names() {
       {"golden", "Results agree with the golden files."},
       {"finite_differences",
        "In float64, gradients agree with central differences of the kernel's own forward."},
+      {"dropout",
+       "With a fixed mask, gradients are those of the kernel's own forward. Inference drops nothing."},
       {"drift", "Over 1,000 steps of long memory, the error is at most 8 times the plain loops'. A warning."},
       {"range", "Outputs stay in the range that their activations imply. A warning."},
       {"outputs_written", "Every element of every wanted tensor is written."},

@@ -54,11 +54,12 @@ struct TensorJudgement {
   Direction direction = Direction::forward;
   Verdict verdict = Verdict::inconclusive;
   Index elements = 0;
-  Index outside = 0;          ///< Elements outside the worst-case bound.
-  double resolution = 0;      ///< The smallest relative error that would have shown. May be infinite.
-  bool all_zero = false;      ///< There was nothing to compute, so a pass shows little.
-  Miss worst;                 ///< Meaningless if there are no elements.
-  std::optional<Miss> first;  ///< The first element outside, in the order of computation.
+  Index outside = 0;            ///< Elements outside the worst-case bound.
+  double resolution = 0;        ///< The smallest relative error that would have shown. May be infinite.
+  bool all_zero = false;        ///< There was nothing to compute, so a pass shows little.
+  bool by_sensitivity = false;  ///< The sensitivity bound decided it, and not the step-anchored one.
+  Miss worst;                   ///< Meaningless if there are no elements.
+  std::optional<Miss> first;    ///< The first element outside, in the order of computation.
   /// The largest distance from a more precise run of the whole layer, over the tensor's largest value. It
   /// informs, but never decides.
   std::optional<double> end_to_end_error;
@@ -73,6 +74,8 @@ struct Judgement {
   /// Unset if the result has no element in that direction.
   std::optional<Verdict> forward;
   std::optional<Verdict> backward;
+  /// Where errors grow from step to step until nothing can be told: about how many steps could be judged.
+  std::optional<Index> judgeable_steps;
 
   std::optional<Verdict> worst() const;
   /// The failed tensor that is nearest the cause, or null.

@@ -102,10 +102,15 @@ std::vector<Exclusion> all_exclusions(const Limits& limits, const Layer& layer) 
     all.push_back({text("takes only ", spec.name, "=", join(taken->second, " or ")),
                    [&](const Case& c) { return !limits.takes(spec, c.attributes); }});
   }
+  for (const AttributeSpec& spec : layer.extra_attributes) {
+    if (!spec.of_network || limits.takes(spec, {})) continue;
+    all.push_back({text("takes only ", spec.name, "=", join(limits.values_of(spec), " or ")),
+                   [&](const Case& c) { return !limits.takes(spec, c.attributes); }});
+  }
   for (const std::string& name : limits.required)
     all.push_back({"needs " + name, [&name](const Case& c) { return c.find(name) == nullptr; }});
   for (const std::string& name : limits.absent)
-    all.push_back({"takes no " + name, [&name](const Case& c) { return c.find(name) != nullptr; }});
+    all.push_back({"takes no " + name, [&name](const Case& c) { return c.has_any(name); }});
   add_width_exclusions(limits, all);
   add_projection_exclusions(limits, layer, all);
   add_layout_exclusions(limits, all);
@@ -128,14 +133,15 @@ bool Limits::takes(const AttributeSpec& spec, const Attributes& values) const {
   const auto taken = attributes.find(spec.name);
   if (taken == attributes.end()) return !spec.is_extra_in(values);
   if (contains(taken->second, kAnyNumber) || contains(taken->second, spec.value_in(values))) return true;
-  if (spec.parameter_of.empty()) return false;
+  // No dropout is always taken, since only then can outputs be judged.
+  if (spec.parameter_of.empty()) return spec.name == "dropout" && spec.is_default_in(values);
   // An activation's default is also spelled "none", and one without the parameter has nothing to limit.
   return spec.value_in(values) == spec.default_value() ||
          (spec.is_default_in(values) && contains(taken->second, spec.default_value()));
 }
 
 bool Limits::takes(const TensorSpec& input) const {
-  return input.extra ? contains(extra_inputs, input.name) : !contains(absent, input.name);
+  return input.extra ? contains(extra_inputs, input.own) : !contains(absent, input.own);
 }
 
 std::vector<std::string> Limits::values_of(const AttributeSpec& spec) const {
@@ -155,7 +161,8 @@ Limits Limits::with_extras(const Layer& layer, const std::function<bool(const st
     }
   }
   for (const AttributeSpec& spec : layer.extra_attributes) {
-    if (spec.parameter_of.empty() ? !has(spec.name) : !limits.attributes.contains(spec.parameter_of))
+    if (spec.of_network ||
+        (spec.parameter_of.empty() ? !has(spec.name) : !limits.attributes.contains(spec.parameter_of)))
       continue;
     limits.attributes[spec.name] =
         spec.kind == AttributeSpec::Kind::number ? std::vector<std::string>{kAnyNumber} : spec.choices;
@@ -165,6 +172,22 @@ Limits Limits::with_extras(const Layer& layer, const std::function<bool(const st
 
 Limits Limits::everything(const Layer& layer) {
   return with_extras(layer, [](const std::string&) { return true; });
+}
+
+void Limits::take_networks(const Layer& layer, bool with_dropout) {
+  for (const AttributeSpec& spec : layer.extra_attributes) {
+    if (spec.of_network && (with_dropout || spec.kind == AttributeSpec::Kind::choice))
+      attributes[spec.name] = spec.choices;
+  }
+}
+
+bool Limits::takes_both_directions() const {
+  return attributes.contains("bidirectional") && takes("bidirectional", "true");
+}
+
+bool Limits::takes_depth() const {
+  const auto taken = attributes.find("num_layers");
+  return taken != attributes.end() && taken->second != std::vector<std::string>{"1"};
 }
 
 bool Limits::takes_width(Index width) const {

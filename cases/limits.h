@@ -37,9 +37,12 @@ struct Limits {
   static constexpr const char* kAnyNumber = "any";
 
   /// With those of the layer's extra inputs, attributes and activations that `has`. An activation comes with
-  /// any alpha and beta.
+  /// any alpha and beta. Networks are not among them.
   static Limits with_extras(const Layer& layer, const std::function<bool(const std::string&)>& has);
   static Limits everything(const Layer& layer);
+
+  /// Adds all networks of the layer, if it has any.
+  void take_networks(const Layer& layer, bool with_dropout = false);
 
   /// For a value that is not an extra one.
   bool takes(const std::string& attribute, const std::string& value) const;
@@ -48,6 +51,9 @@ struct Limits {
   /// The values to draw for an attribute.
   std::vector<std::string> values_of(const AttributeSpec& spec) const;
   bool takes_width(Index width) const;
+  bool takes_depth() const;
+  bool takes_both_directions() const;
+  bool takes_networks() const { return takes_depth() || takes_both_directions(); }
 
   /// What is ruled out besides extras, each in the words of a skip: "takes no empty sequences".
   std::vector<std::string> exclusions(const Layer& layer) const;

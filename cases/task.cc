@@ -1,6 +1,7 @@
 #include "cases/task.h"
 
 #include "core/text.h"
+#include "layers/network.h"
 
 namespace seqparity {
 
@@ -8,15 +9,14 @@ Case without_withheld(const Backend& backend, Case subject) {
   const Support* support = backend.support_for(*subject.layer, subject.dtype);
   if (support == nullptr || support->withheld.empty()) return subject;
   subject.wanted = subject.wanted_names();
-  for (const std::string& name : support->withheld) {
-    std::erase(subject.wanted, name);
-    subject.initial.erase(name);
-  }
+  const auto is_withheld = [&](const std::string& name) {
+    return contains(support->withheld, without_part(name));
+  };
+  std::erase_if(subject.wanted, is_withheld);
+  std::erase_if(subject.initial, [&](const auto& entry) { return is_withheld(entry.first); });
   // An empty list would mean the default one.
-  for (const std::string& name :
-       subject.wanted.empty() ? subject.default_wanted() : std::vector<std::string>()) {
-    if (!contains(support->withheld, name)) subject.wanted.push_back(name);
-  }
+  if (subject.wanted.empty()) subject.wanted = subject.default_wanted();
+  std::erase_if(subject.wanted, is_withheld);
   return subject;
 }
 

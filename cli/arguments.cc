@@ -198,7 +198,8 @@ class Parser {
         app_.add_subcommand("selftest", "Run the gate on its own faulty and correct kernels");
     // These kernels are quick, and one of them hangs on purpose.
     selftest->preparse_callback([this](std::size_t) { arguments_.settings.timeout = 8; });
-    add_list(selftest, "--kernel", arguments_.kernels, "Only this kernel; may be repeated");
+    add_list(selftest, "--kernel", arguments_.kernels,
+             "Only this kernel, or all faulty or all correct ones; may be repeated");
     add_drawing(selftest);
     add_report(selftest);
     for (CLI::App* app : {check, selftest}) {

@@ -48,7 +48,7 @@ void show_progress(Settings& settings) {
     if (Clock::now() - last < std::chrono::milliseconds(100)) return;
     last = Clock::now();
     std::cerr << text("\r\x1b[K", printable(backend), ": ", done, total > 0 ? text(" of ", total) : "",
-                      " cases");
+                      total == Settings::kPercent ? "%" : " cases");
   };
 }
 
@@ -178,8 +178,7 @@ int judge_command(Arguments& arguments) {
   std::vector<Result> readings =
       read_results(arguments.files.at(1), subject, arguments.settings.memory_limit());
   naming(arguments.files.at(0), [&] {
-    judge_result(subject, worst_reading(subject, std::move(readings), arguments.settings),
-                 arguments.forward_only, source, arguments.settings, report);
+    judge_result(subject, std::move(readings), arguments.forward_only, source, arguments.settings, report);
   });
   return finish(arguments, std::move(report));
 }

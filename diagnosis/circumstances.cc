@@ -51,7 +51,7 @@ std::vector<Circumstance> options_of(const Case& subject, const Backend& backend
   const Vocabulary names(*subject.layer, backend.data_format.convention);
   std::vector<Circumstance> options;
   for (const AttributeSpec& spec : subject.layer->all_attributes()) {
-    if (spec.is_default_in(subject.attributes)) continue;
+    if (spec.is_default_in(subject.attributes) || spec.of_network) continue;
     options.push_back({{"backward_mishandles:" + spec.name,
                         text("forward is right; backward is wrong with ", spec.name, "=",
                              spec.value_in(subject.attributes), ", and right with ", spec.default_value())},

@@ -13,13 +13,17 @@ namespace {
 
 /// Adds state_bias to the candidate's part of bias, in its place.
 void move_state_bias(Variant& variant) {
-  variant.widen();
-  const Tensor moved = *variant.input("state_bias");
-  Tensor& bias =
-      variant.subject.tensors.try_emplace("bias", DType::float64, Shape{3 * moved.size()}).first->second;
-  for (Index j = 0; j < moved.size(); ++j)
-    bias.set(2 * moved.size() + j, bias.get(2 * moved.size() + j) + moved.get(j));
-  variant.subject.tensors.erase("state_bias");
+  for (const Part& part : variant.subject.layer->parts) {
+    variant.forget_gradient("state_bias" + part.suffix);
+    if (variant.input("state_bias" + part.suffix) == nullptr) continue;
+    variant.widen();
+    const Tensor moved = std::move(variant.subject.tensors.extract("state_bias" + part.suffix).mapped());
+    Tensor& bias =
+        variant.subject.tensors.try_emplace("bias" + part.suffix, DType::float64, Shape{3 * moved.size()})
+            .first->second;
+    for (Index j = 0; j < moved.size(); ++j)
+      bias.set(2 * moved.size() + j, bias.get(2 * moved.size() + j) + moved.get(j));
+  }
 }
 
 /// What it means, in the terms of a library that has no such flag.
@@ -37,6 +41,7 @@ std::string meaning_of(const AttributeSpec& spec, const std::string& value, cons
 
 /// The equation that other attributes change, if it is just one.
 std::string site_of(const Failure& failure, const Attributes& other) {
+  if (failure.subject.layer->is_network()) return "";
   const Graph graph = forward_graph(*failure.subject.layer, other, failure.sizes);
   return difference(graph, failure.graph, false, failure.subject, failure.names).site;
 }
@@ -52,8 +57,7 @@ void try_attribute(Failure& failure, const AttributeSpec& spec, const std::strin
     variant.subject.attributes = other;
     if (other.linear_before_reset || spec.name != "linear_before_reset") return true;
     // Without linear_before_reset, the second bias just adds to the first.
-    variant.forget_gradient("state_bias");
-    if (variant.input("state_bias") != nullptr) move_state_bias(variant);
+    move_state_bias(variant);
     return true;
   });
   if (fits)
@@ -72,7 +76,8 @@ void try_attributes(Failure& failure) {
     // Keras 3's and PyTorch's, where ONNX has 0.2.
     if (spec.name.ends_with("alpha") && own.function(spec.parameter_of).kind == Activation::hard_sigmoid)
       values.emplace_back("0.16666666666666666");
-    for (const std::string& value : spec.name == "schedule" ? std::vector<std::string>() : values)
+    for (const std::string& value :
+         spec.name == "schedule" || spec.of_network ? std::vector<std::string>() : values)
       try_attribute(failure, spec, value);
   }
   const std::vector<AttributeSpec>& specs = failure.subject.layer->attributes;
@@ -278,7 +283,6 @@ void try_misplaced_terms(Failure& failure) {
         {"state_bias_outside_reset",
          failure.names.tensor("state_bias") + " is added outside the reset gate's product", "candidate"},
         [](Variant& variant) {
-          variant.forget_gradient("state_bias");
           move_state_bias(variant);
           return true;
         });
@@ -353,6 +357,7 @@ void try_transposed_product(Failure& failure) {
 
 void try_conventions(Failure& failure) {
   try_attributes(failure);
+  if (failure.subject.layer->is_network()) return try_lost_tensors(failure);
   try_block_orders(failure);
   try_weight_layouts(failure);
   try_lost_tensors(failure);

@@ -11,27 +11,32 @@ namespace {
 
 using namespace diagnosis;
 
+enum class Of : std::uint8_t { single_layers, networks, both };
+
 /// A kind of cause. It is tried on a result, or by running the kernel again.
 struct Hypothesis {
   void (*on_result)(Failure&) = nullptr;
   Reach reach = Reach::batch;
+  Of results = Of::single_layers;
   std::optional<Explanation> (*by_reruns)(Reruns&) = nullptr;
 };
 
 /// In order of precedence.
-constexpr std::array<Hypothesis, 13> kHypotheses = {{
-    {try_conventions, Reach::step},
+constexpr std::array<Hypothesis, 15> kHypotheses = {{
+    {try_wiring, Reach::batch, Of::networks},
+    {try_conventions, Reach::step, Of::both},
     {try_routing},
-    {try_gradients},
+    {try_gradients, Reach::batch, Of::both},
     {try_state_in_place},
-    {try_patterns},
-    {try_rounding, Reach::step},
+    {try_patterns, Reach::batch, Of::both},
+    {try_rounding, Reach::step, Of::both},
     {try_edits},
-    {try_precision, Reach::step},
+    {try_precision, Reach::step, Of::both},
     {.by_reruns = try_ways_of_calling},
     {.by_reruns = try_width_one},
     {.by_reruns = try_options},
     {try_location},
+    {try_part_location, Reach::batch, Of::networks},
     {.by_reruns = try_saturation},
 }};
 
@@ -48,7 +53,8 @@ std::vector<Explanation> all_on_result(Failure failure) {
     // Each explanation that fits costs a judging of the whole result.
     if (!failure.found().empty() && !failure.is_small()) break;
     failure.reach = hypothesis.reach;
-    if (hypothesis.on_result != nullptr) hypothesis.on_result(failure);
+    const Of other = failure.subject.layer->is_network() ? Of::single_layers : Of::networks;
+    if (hypothesis.on_result != nullptr && hypothesis.results != other) hypothesis.on_result(failure);
   }
   return failure.found();
 }

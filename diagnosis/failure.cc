@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "oracle/end_to_end.h"
 #include "oracle/judge.h"
 #include "oracle/resolution.h"
 
@@ -60,6 +61,15 @@ Failure::Failure(const JudgedResult& failed, std::optional<Explanation> confirm,
       confirm_(std::move(confirm)),
       judgings_left_(judgings) {
   if (!is_small()) sample_ = sample_of({subject, result, contract}, judgement);
+  if (!sample_ || !subject.layer->is_network() || !sample_->result.contains(lead().name)) return;
+  Case asked = sample_->subject;
+  asked.wanted = {lead().name};
+  asked.initial.clear();
+  exact_ = run_in_double(asked).at(lead().name);
+  miss_ = rms_distance(sample_->result.at(lead().name), *exact_);
+  // A plain run of all the rows takes about a fifth as long as judging them.
+  runs_left_ = static_cast<Index>(4 * judgings * subject.find("input")->rows() /
+                                  std::max<Index>(asked.find("input")->rows(), 1));
 }
 
 bool Failure::failed(std::string_view tensor) const {
@@ -72,7 +82,7 @@ double Failure::work_of_a_row() const {
   Index work = 0;
   for (const Node& node : graph.nodes)
     work += node.width * (node.op == Op::product ? node.weight.rows : node.op == Op::activate ? 10 : 1);
-  return static_cast<double>(work);
+  return static_cast<double>(work * std::ssize(subject.layer->parts));
 }
 
 bool Failure::is_small() const {
@@ -88,16 +98,42 @@ bool Failure::open(const std::string& id) const {
 
 /// A bound too wide to see anything confirms nothing.
 bool Failure::confirms(const Judgement& again, bool widens) const {
-  return again.worst() != Verdict::fail &&
-         std::any_of(again.tensors.begin(), again.tensors.end(), [&](const TensorJudgement& tensor) {
-           return failed(tensor.name) &&
-                  (tensor.resolution <= oracle::kBlindResolution || widens || confirm_);
-         });
+  return again.worst() < Verdict::suspect &&
+         std::any_of(
+             again.tensors.begin(), again.tensors.end(),
+             [&](const TensorJudgement& tensor) {
+               // Balls that could not see the miss cannot see that it is gone.
+               const bool sees = tensor.by_sensitivity || !lead().by_sensitivity ||
+                                 tensor.resolution <= 4 * lead().resolution;
+               return failed(tensor.name) &&
+                      ((tensor.resolution <= oracle::kBlindResolution && sees) || widens || confirm_);
+             });
+}
+
+/// A network is judged only end to end, so its sample is just run in double.
+bool Failure::is_no_nearer(const Sample& part) const {
+  const std::string& name = lead().name;
+  if (!part.result.contains(name) || part.contract.name != contract.name || part.contract.act != contract.act)
+    return false;
+  Case asked = part.subject;
+  asked.wanted = {name};
+  asked.initial.clear();
+  if (asked.tensors == sample_->subject.tensors && asked.attributes == sample_->subject.attributes && exact_)
+    return !(rms_distance(part.result.at(name), *exact_) < miss_ / 4);
+  return runs_left_-- <= 0 ||
+         !(rms_distance(part.result.at(name), run_in_double(asked).at(name)) < miss_ / 4);
+}
+
+const Balls& Failure::lead_bounds() const {
+  if (!lead_bounds_) lead_bounds_ = bounds_behind(lead(), subject, result, contract);
+  return *lead_bounds_;
 }
 
 bool Failure::fits(const std::function<bool(Variant&)>& reread, bool whole_result) const {
-  const auto is_refuted = [](const Sample& part) {
-    return refutes(judge(part.subject, part.result, part.contract), part);
+  const auto is_refuted = [&](const Sample& part) {
+    return part.subject.layer->is_network()
+               ? is_no_nearer(part)
+               : refutes(judge(part.subject, part.result, part.contract, {.sensitivity = false}), part);
   };
   if (screens() && reach == Reach::step) {
     Sample part = *sample_;
@@ -112,25 +148,26 @@ bool Failure::fits(const std::function<bool(Variant&)>& reread, bool whole_resul
     if (const std::optional<Sample> part = sample_of(variant, judgement); part && is_refuted(*part))
       return false;
   }
-  return may_judge() && confirms(judge(variant.subject, variant.result, variant.contract), variant.widens);
+  return may_judge() &&
+         confirms(judge(variant.subject, variant.result, variant.contract, options()), variant.widens);
 }
 
 bool Failure::fits(const Graph& edited) const {
-  const auto judged = [&](const Case& of, const Result& all) {
+  const auto judged = [&](const Case& of, const Result& all, JudgeOptions how) {
     Result asked;
-    std::vector<std::string> tensors;
     for (const auto& [name, tensor] : all) {
       // What a kernel with other equations returns as an intermediate is anybody's guess.
       const TensorSpec& spec = of.layer->tensor(name);
       const bool guess = spec.content == Content::intermediate && lead().name != name;
       if (spec.integer() || guess || (failed_forward() && spec.role != Role::output)) continue;
       asked[name] = tensor;
-      tensors.push_back(name);
     }
-    return compare(of, asked, oracle::bounds_for(edited, of, tensors, asked, contract), contract);
+    how.equations = &edited;
+    return judge(of, asked, contract, how);
   };
-  if (screens() && refutes(judged(sample_->subject, sample_->result), *sample_)) return false;
-  return may_judge() && confirms(judged(subject, result), false);
+  if (screens() && refutes(judged(sample_->subject, sample_->result, {.sensitivity = false}), *sample_))
+    return false;
+  return may_judge() && confirms(judged(subject, result, options()), false);
 }
 
 void rearrange(Tensor& tensor, const std::function<Index(Index)>& source) {

@@ -5,7 +5,7 @@
 
 #include "diagnosis/diagnosis.h"
 #include "layers/graph.h"
-#include "oracle/bounds.h"
+#include "oracle/judge.h"
 #include "oracle/rules.h"
 
 namespace seqparity::diagnosis {
@@ -63,6 +63,7 @@ class Failure {
 
   /// The failed tensor that is nearest the cause.
   const TensorJudgement& lead() const { return *judgement.first_failure(); }
+  const Balls& lead_bounds() const;
   bool failed(std::string_view tensor) const;
   bool failed_forward() const { return judgement.forward == Verdict::fail; }
   /// About how many multiply-adds a row takes in forward, with an activation as ten.
@@ -92,11 +93,21 @@ class Failure {
   bool screens() const { return sample_ && !confirm_; }
   bool may_judge() const { return is_small() || judgings_left_-- > 0; }
   bool confirms(const Judgement& again, bool widens) const;
+  bool is_no_nearer(const Sample& part) const;
+  /// A hypothesis is held to the bound that the result failed.
+  JudgeOptions options() const {
+    return {.sensitivity = lead().by_sensitivity || subject.layer->is_network(), .certify = false};
+  }
 
   std::optional<Explanation> confirm_;
   mutable int judgings_left_;
   std::optional<Sample> sample_;
   std::vector<Explanation> found_;
+  mutable std::optional<Balls> lead_bounds_;
+  // Only for a network's sample.
+  std::optional<Tensor> exact_;  ///< Its leading tensor.
+  double miss_ = 0;              ///< The result's rms distance from that.
+  mutable Index runs_left_ = 0;
 };
 
 /// A tensor whose element `at` is the old one's element source(at).

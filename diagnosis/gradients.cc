@@ -30,8 +30,7 @@ void try_overwritten(Failure& failure) {
 Index likeliest_dropped_row(const Failure& failure, const Tensor& gates) {
   const std::string& name = failure.lead().name;
   const Tensor& got = failure.result.at(name);
-  const Balls expected =
-      oracle::bounds_for(failure.subject, {name}, failure.result, failure.contract).tensors.at(name).balls;
+  const Balls& expected = failure.lead_bounds();
   const Index width = failure.sizes['D'];
   const bool flat = failure.subject.layer->tensor(name).shape.front().times != 0;
   const Index columns = flat ? 2 * width : got.columns();
@@ -71,7 +70,7 @@ bool fits_without(const Failure& failure, Index row) {
   for (Index at = row * gates->columns(); at < (row + 1) * gates->columns(); ++at) {
     anchors.at("grad_input").set(at, before != nullptr ? before->get(at) : 0);
   }
-  const Judgement again = judge(subject, anchors, failure.contract);
+  const Judgement again = judge(subject, anchors, failure.contract, {.sensitivity = false});
   const auto explained = [&](const TensorJudgement& tensor) {
     return !failure.failed(tensor.name) || tensor.verdict != Verdict::fail;
   };
@@ -86,9 +85,9 @@ bool is_sum_of_gates(const Failure& failure) {
 void try_dropped_row(Failure& failure) {
   const Case& subject = failure.subject;
   const Tensor* gates = find(failure.result, "grad_input");
-  if (!failure.open("row_dropped") || gates == nullptr || gates->rows() == 0 || !subject.layer->recurrent ||
-      subject.find("input_weight") != nullptr || !is_sum_of_gates(failure) ||
-      subject.layer->tensor(failure.lead().name).rows != Rows::shared) {
+  if (!failure.open("row_dropped") || failure.lead().by_sensitivity || gates == nullptr ||
+      gates->rows() == 0 || !subject.layer->recurrent || subject.find("input_weight") != nullptr ||
+      !is_sum_of_gates(failure) || subject.layer->tensor(failure.lead().name).rows != Rows::shared) {
     return;
   }
   // In a narrow layer, many rows are nearly parallel; but then there may be few enough to try them all.

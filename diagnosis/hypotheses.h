@@ -7,6 +7,10 @@ namespace seqparity::diagnosis {
 
 // Each adds to a Failure the explanations of its kind that fit.
 
+/// In a network: states, rows and gradients that go to the wrong layer or direction.
+void try_wiring(Failure& failure);
+/// With no cause: the layer and direction that first go wrong, where the result shows that.
+void try_part_location(Failure& failure);
 /// Other attributes, other arrangements of the parameters, and tensors ignored or counted twice.
 void try_conventions(Failure& failure);
 /// Rows and states that go to the wrong sequence or step.

@@ -20,9 +20,7 @@ class Misses {
         got(failure.result.at(spec.name)),
         places(row_places(failure.subject, spec)),
         missed(got.size()) {
-    balls = oracle::bounds_for(failure.subject, {spec.name}, failure.result, failure.contract)
-                .tensors.at(spec.name)
-                .balls.cells();
+    balls = failure.lead_bounds().cells();
     for (Index at = 0; at < got.size(); ++at) missed[at] = error_over_bound(got.get(at), balls[at]) > 1;
   }
 
@@ -235,6 +233,7 @@ void try_patterns(Failure& failure) {
   const Misses misses(failure);
   try_empty_sequences(failure, misses);
   try_left_zero(failure, misses);
+  if (failure.subject.layer->is_network()) return;
   try_last_columns(failure, misses);
   try_last_steps(failure, misses);
   try_last_sequences(failure, misses);

@@ -186,7 +186,7 @@ bool Reruns::only_products_are_wrong() {
   const std::vector<TensorJudgement> tensors = examine(bare).judgement.tensors;
   return std::none_of(tensors.begin(), tensors.end(), [&](const TensorJudgement& tensor) {
     const bool from_a_product = bare.layer->tensor(tensor.name).rows == Rows::shared ||
-                                bare.find("projection_weight") != nullptr ||
+                                bare.find("projection_weight") != nullptr || bare.layer->depth() > 1 ||
                                 (tensor.name == "grad_input" && bare.find("input_weight") != nullptr);
     return tensor.verdict == Verdict::fail && !from_a_product;
   });

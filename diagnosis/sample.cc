@@ -59,8 +59,9 @@ std::optional<Sample> sample_of(const Variant& whole, const Judgement& judgement
   const Index length = layer.recurrent ? sequence.ranges[0].count : 0;
   const bool at_start = !forward && layer.tensor(lead.name).rows == Rows::sequence;
   const Index step = at_start ? 0 : miss.step < 0 ? length - 1 : std::min(miss.step, length - 1);
-  const Index first = std::max<Index>(step - (forward ? 1 : 2), 0);
-  const Index end = forward ? std::min(step + 2, length) : length;
+  // A network's inner states do not show, and with two directions each step depends on all.
+  const Index first = layer.is_network() ? 0 : std::max<Index>(step - (forward ? 1 : 2), 0);
+  const Index end = forward && layer.sides() == 1 ? std::min(step + 2, length) : length;
   const std::vector<fuzz::Piece> part = {layer.recurrent ? steps_of(subject, sequence, first, end)
                                                          : sequence};
 

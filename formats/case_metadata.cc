@@ -115,7 +115,10 @@ Metadata metadata_of(const Case& subject) {
   for (const AttributeSpec& spec : subject.layer->attributes)
     metadata[spec.name] = spec.value_in(subject.attributes);
   for (const AttributeSpec& spec : subject.layer->extra_attributes) {
-    if (!spec.is_default_in(subject.attributes)) metadata[spec.name] = spec.value_in(subject.attributes);
+    const bool shapes_it =
+        spec.of_network && spec.kind == AttributeSpec::Kind::choice && subject.layer->is_network();
+    if (shapes_it || !spec.is_default_in(subject.attributes))
+      metadata[spec.name] = spec.value_in(subject.attributes);
   }
   settings(subject, [&](const char* key, const auto& field) { metadata[key] = to_text(field); });
   const Case defaults;

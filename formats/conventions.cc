@@ -83,7 +83,7 @@ Tensors library_inputs(const Case& subject) {
 Tensors library_result(const Case& subject, const Result& result) {
   const Translator translator(subject, subject.data_format, validate(subject), offsets_in(subject.tensors));
   Tensors ours = result;
-  if (const Tensor* gradient = find(result, "grad_bias")) ours[text("grad_", kSecondBias)] = *gradient;
+  copy_bias_gradients(*subject.layer, ours);
   for (auto& [name, tensor] : ours) {
     if (tensor.dtype() != DType::int64) tensor = tensor.converted(subject.dtype);
   }

@@ -45,6 +45,9 @@ Tensors library_inputs(const Case& subject);
 /// A result of the case, in `subject.data_format`, without what the convention lacks. Padding holds zeros.
 Tensors library_result(const Case& subject, const Result& result);
 
+/// Makes a case that still has a file's tensors the network that its attributes ask for. What they do not
+/// give is read off the tensors' names. Throws Error.
+void import_stack(Case& subject, bool depth_given, bool directions_given);
 /// Puts `wanted` from the names of the case's data format into ours. Throws Error on an unknown one.
 void import_wanted(Case& subject);
 /// Gives a case that has only its layer, type, attributes and data format the tensors that a library has,

@@ -97,7 +97,6 @@ void translate_inputs(Case& subject, const Document& document) {
 Case take_case(Document& document) {
   if (!document.unread.empty()) throw Error(document.unread.front());
   Case subject = case_from(document.metadata);
-  const Layer& layer = *subject.layer;
   subject.tensors = std::exchange(document.tensors, {});
   subject.initial = take_prefixed(subject.tensors, kInitial);
   for (const std::string_view prefix : {kExpected, kBound}) {
@@ -107,7 +106,10 @@ Case take_case(Document& document) {
   }
   if (auto parts = subject.tensors.extract(kBiasParts))
     subject.bias_parts = parts.mapped().converted(subject.dtype);
-  naming(layer.name, [&] {
+  naming(subject.layer->name, [&] {
+    import_stack(subject, document.metadata.contains("num_layers"),
+                 document.metadata.contains("bidirectional"));
+    const Layer& layer = *subject.layer;
     if (!subject.data_format.native()) return translate_inputs(subject, document);
     normalize_forms(layer, subject.tensors);
     normalize_forms(layer, subject.initial);

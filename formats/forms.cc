@@ -1,6 +1,7 @@
 #include "formats/forms.h"
 #include <algorithm>
 #include "core/text.h"
+#include "layers/network.h"
 
 namespace seqparity {
 namespace {
@@ -68,10 +69,7 @@ std::vector<Form> primal_forms(const Layer& layer, const DataFormat& data_format
   return forms;
 }
 
-}  // namespace
-
-std::vector<Form> forms_of(const Layer& layer, const DataFormat& data_format) {
-  const DataFormat used = data_format_for(layer, data_format);
+std::vector<Form> single_forms(const Layer& layer, const DataFormat& used) {
   if (used.convention == Convention::paddle) return own_forms(layer, used);
   const std::vector<Form> primal = primal_forms(layer, used);
   std::vector<Form> forms = primal;
@@ -84,6 +82,46 @@ std::vector<Form> forms_of(const Layer& layer, const DataFormat& data_format) {
       for (std::string& native : form.natives) native.insert(0, "grad_");
       forms.push_back(std::move(form));
     }
+  }
+  return forms;
+}
+
+/// How many parts share a tensor. ONNX has a node for each layer, and PyTorch one state for them all.
+std::size_t parts_together(const Form& form, const Layer& network, Convention convention) {
+  if (convention == Convention::onnx) return network.sides();
+  return convention == Convention::pytorch && form.kind == Form::Kind::state ? network.parts.size() : 1;
+}
+
+void add_for_each_part(const Form& single, const Layer& network, Convention convention,
+                       std::vector<Form>& forms) {
+  const std::size_t together = parts_together(single, network, convention);
+  for (std::size_t first = 0; first < network.parts.size(); first += together) {
+    Form& form = forms.emplace_back(single);
+    const Part& part = network.parts[first];
+    if (form.name.ends_with("_l0") && part.layer > 0) form.name = without_part(form.name);
+    form.name += part.suffix;
+    form.natives.clear();
+    form.suffixes.clear();
+    for (std::size_t index = first; index < first + together; ++index) {
+      const std::string& suffix = form.suffixes.emplace_back(network.parts[index].suffix);
+      for (const std::string& own : form.own) form.natives.push_back(own + suffix);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Form> forms_of(const Layer& layer, const DataFormat& data_format) {
+  const DataFormat used = data_format_for(layer, data_format);
+  std::vector<Form> forms;
+  for (Form& form : single_forms(layer.cell(), used)) {
+    form.single_name = form.name;
+    form.own = form.natives;
+    const TensorSpec* spec = layer.find_tensor(form.own.front());
+    if (spec == nullptr) continue;
+    form.optional = form.optional && spec->optional;
+    layer.is_network() && is_per_part(*spec) ? add_for_each_part(form, layer, used.convention, forms)
+                                             : forms.push_back(std::move(form));
   }
   return forms;
 }

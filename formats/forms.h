@@ -9,7 +9,10 @@ namespace seqparity {
 struct Form : LibraryTensor {
   enum class Kind : std::uint8_t { verbatim, boundaries, ragged, state, weight, projection, bias, peephole };
   Kind kind = Kind::verbatim;
-  std::string biases;  ///< Which of the two it holds: "1", "2" or "12".
+  std::string biases;                        ///< Which of the two it holds: "1", "2" or "12".
+  std::string single_name;                   ///< Its name in a single layer.
+  std::vector<std::string> own;              ///< Its `natives` in a single layer.
+  std::vector<std::string> suffixes = {""};  ///< Of the parts of a network that it holds, in its order.
 
   bool returned() const { return role == Role::output || role == Role::gradient; }
 };

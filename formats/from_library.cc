@@ -1,24 +1,35 @@
 // From another library's tensors, under its names and in any shape that it gives them, to ours.
 
 #include <algorithm>
+#include <charconv>
 
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/conventions.h"
 #include "formats/saved_forms.h"
 #include "formats/translator.h"
+#include "layers/network.h"
 #include "layers/validate.h"
 
 namespace seqparity {
 namespace {
 
-/// PyTorch's cells name their parameters without the layer, and a reverse direction has a suffix.
+/// The first layer's number may be left out, as in PyTorch's cells.
+std::string plain_name(const std::string& name) {
+  std::string plain = lower_case(name);
+  const std::size_t at = plain.find("_l0");
+  return at == std::string::npos || at != without_part(plain).size() ? plain : plain.erase(at, 3);
+}
+
 const Form& form_named(const std::vector<Form>& forms, const std::string& name, bool returned) {
-  const std::string given = lower_case(name);
+  const std::string given = plain_name(name);
+  // A single layer may be the reverse direction of a module.
+  const bool single =
+      std::all_of(forms.begin(), forms.end(), [](const Form& form) { return form.own == form.natives; });
   std::vector<std::string> known;
   for (const Form& form : forms) {
-    const std::string own = lower_case(form.name);
-    if (own == given || own == given + "_l0" || (own.ends_with("_l0") && own + "_reverse" == given)) {
+    const std::string own = plain_name(form.name);
+    if (own == given || (single && form.name.ends_with("_l0") && own + "_reverse" == given)) {
       if (form.returned() == returned) return form;
       throw Error(form.name +
                   (returned ? " belongs in a case, not in a result" : " belongs in a result, not in a case"));
@@ -32,8 +43,7 @@ Tensors under_own_names(const std::vector<Form>& forms, Tensors given, bool retu
   Tensors named;
   for (auto& [name, tensor] : given) {
     const Form& form = form_named(forms, name, returned);
-    if (!named.emplace(form.name, std::move(tensor)).second)
-      throw Error(text(form.name, " is given twice; a case has one layer in one direction"));
+    if (!named.emplace(form.name, std::move(tensor)).second) throw Error(text(form.name, " is given twice"));
   }
   return named;
 }
@@ -190,6 +200,30 @@ DataFormat as_padded(const Case& subject, const Sizes& sizes, const Form& form, 
 
 }  // namespace
 
+void import_stack(Case& subject, bool depth_given, bool directions_given) {
+  if (subject.layer->find_attribute("num_layers") == nullptr) return;
+  Attributes& attributes = subject.attributes;
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : subject.tensors) {
+    const std::string& plain = names.emplace_back(plain_name(name));
+    const bool has_two_sides = subject.data_format.convention == Convention::onnx && plain == "r" &&
+                               tensor.shape().size() == 3 && tensor.shape().front() == 2;
+    if (has_two_sides && !directions_given) attributes.bidirectional = true;
+  }
+  for (const std::string& name : names) {
+    const std::string stem = without_part(name);
+    if (!directions_given && name == stem + "_reverse" && contains(names, stem))
+      attributes.bidirectional = true;
+    if (depth_given || !name.starts_with(stem + "_l")) continue;
+    int layer = kMostLayers;
+    std::from_chars(&name[stem.size() + 2], name.data() + name.size(), layer);
+    if (layer >= kMostLayers)
+      throw Error(text("a network has at most ", kMostLayers, " layers, but there is ", in_quotes(name)));
+    attributes.last_layer = std::max<int>(attributes.last_layer, layer);
+  }
+  subject.layer = &network_of(*subject.layer, attributes);
+}
+
 void import_wanted(Case& subject) {
   const std::vector<Form> forms = forms_of(*subject.layer, subject.data_format);
   std::vector<std::string> natives;
@@ -237,15 +271,20 @@ std::vector<Result> native_results(const Case& subject, Tensors theirs) {
     translator.to_native(form, tensor, result);
     shared = translator.second_bias_columns();
   }
-  const auto second = result.extract(text("grad_", kSecondBias));
-  if (second.empty()) return {result};
-  if (!result.contains("grad_bias"))
-    throw Error("grad_bias_hh_l0 can only be judged with grad_bias_ih_l0, which is missing");
-  Result other = result;
-  Tensor& gradient = other.at("grad_bias");
-  gradient =
-      gradient.converted(second.mapped().dtype() == gradient.dtype() ? gradient.dtype() : DType::float64);
-  for (Index j = 0; j < shared; ++j) gradient.set(j, second.mapped().get(j));
+  Result other;
+  for (const Part& part : subject.layer->parts) {
+    const auto second = result.extract(text("grad_", kSecondBias, part.suffix));
+    if (second.empty()) continue;
+    const Tensor* first = find(result, "grad_bias" + part.suffix);
+    const std::string suffix = text("_l", part.layer, part.side > 0 ? "_reverse" : "");
+    if (first == nullptr)
+      throw Error(text("grad_bias_hh", suffix, " can only be judged with grad_bias_ih", suffix,
+                       ", which is missing"));
+    Tensor& gradient = other["grad_bias" + part.suffix] =
+        first->converted(second.mapped().dtype() == first->dtype() ? first->dtype() : DType::float64);
+    for (Index j = 0; j < shared; ++j) gradient.set(j, second.mapped().get(j));
+  }
+  other.insert(result.begin(), result.end());
   if (other == result) return {result};
   return {result, other};
 }

@@ -122,7 +122,7 @@ Sizes implied_widths(const Layer& layer, const Tensors& tensors) {
   for (const TensorSpec& spec : layer.tensors) {
     const Tensor* tensor = find(tensors, spec.name);
     if (spec.role != Role::input || spec.integer() || tensor == nullptr || is_bare_empty(*tensor)) continue;
-    if (spec.content == Content::input_weight) sizes['I'] = tensor->rows();
+    if (spec.content == Content::input_weight && spec.part == 0) sizes['I'] = tensor->rows();
     const Extent columns = spec.shape.back();
     if (sizes.known(columns.symbol)) continue;
     sizes[columns.symbol] =

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/text.h"
+#include "layers/network.h"
 
 namespace seqparity {
 namespace {
@@ -44,7 +45,7 @@ Index Translator::second_bias_columns() const {
 }
 
 Shape Translator::native_shape(std::string_view name) const {
-  return layer_.shape_of(layer_.tensor(name.ends_with(kSecondBias) ? "bias" : name), sizes_);
+  return layer_.shape_of(layer_.tensor(without_part(name).ends_with(kSecondBias) ? "bias" : name), sizes_);
 }
 
 Shape Translator::ragged_shape(const Form& form) const {
@@ -54,14 +55,16 @@ Shape Translator::ragged_shape(const Form& form) const {
   Shape shape = {sizes_['N'], data_format_.steps, packed.back()};
   if (time_major) std::swap(shape[0], shape[1]);
   // ONNX's output has an axis for the direction.
-  if (data_format_.convention == Convention::onnx && form.natives.front().ends_with("hidden"))
-    shape.insert(shape.begin() + (time_major ? 1 : 2), 1);
+  if (data_format_.convention == Convention::onnx && form.natives.front().ends_with("hidden")) {
+    shape.back() /= layer_.sides();
+    shape.insert(shape.begin() + (time_major ? 1 : 2), layer_.sides());
+  }
   return shape;
 }
 
 Shape Translator::bias_shape(const Form& form) const {
   const Index columns = std::ssize(gates_) * sizes_['D'];
-  if (data_format_.convention == Convention::onnx) return {1, 2 * columns};
+  if (data_format_.convention == Convention::onnx) return {layer_.sides(), 2 * columns};
   return form.biases.size() == 2 && second_bias_columns() > 0 ? Shape{2, columns} : Shape{columns};
 }
 
@@ -81,7 +84,7 @@ Shape Translator::shape_of(const Form& form) const {
   // The axis for the direction.
   if (form.kind == Form::Kind::state ? !keras : onnx) {
     const bool second = onnx && form.kind == Form::Kind::state && data_format_.layout == Layout::batch_major;
-    shape.insert(shape.begin() + (second ? 1 : 0), 1);
+    shape.insert(shape.begin() + (second ? 1 : 0), std::ssize(form.suffixes));
   }
   return shape;
 }
@@ -92,16 +95,20 @@ std::vector<Translator::Block> Translator::ragged_blocks(const std::string& nati
     return {{native, sizes_['T'], columns, 0, columns, 0, columns, 1}};
   const bool time_major = data_format_.layout == Layout::time_major;
   std::vector<Block> blocks;
-  blocks.reserve(sizes_['N']);
+  // There, ONNX's axis for the direction comes before that of the sequences.
+  const bool apart = time_major && data_format_.convention == Convention::onnx && native.ends_with("hidden");
+  const Index width = columns / (apart ? layer_.sides() : 1);
   for (Index s = 0; s < sizes_['N']; ++s) {
-    blocks.push_back({native, offsets_[s + 1] - offsets_[s], columns, offsets_[s] * columns, columns,
-                      s * (time_major ? 1 : data_format_.steps) * columns,
-                      (time_major ? sizes_['N'] : 1) * columns, 1});
+    for (Index first = 0; first < columns; first += width) {
+      blocks.push_back({native, offsets_[s + 1] - offsets_[s], width, offsets_[s] * columns + first, columns,
+                        first * sizes_['N'] + s * (time_major ? 1 : data_format_.steps) * width,
+                        (time_major ? sizes_['N'] : 1) * columns, 1});
+    }
   }
   return blocks;
 }
 
-std::vector<Translator::Block> Translator::weight_blocks(const Form& form) const {
+std::vector<Translator::Block> Translator::weight_blocks(const Form& form, const std::string& suffix) const {
   const Index width = sizes_['D'];
   const std::string ours = form.kind == Form::Kind::peephole ? layer_.tensor("peephole").blocks : gates_;
   const std::string order = block_order(layer_, ours, data_format_.convention);
@@ -109,9 +116,8 @@ std::vector<Translator::Block> Translator::weight_blocks(const Form& form) const
   std::vector<Block> blocks;
   for (Index place = 0; place < std::ssize(order); ++place) {
     // A gate that the first tensor lacks has one of its own.
-    const bool apart =
-        form.natives.size() == 2 && !contains(layer_.tensor(form.natives[0]).blocks, order[place]);
-    const std::string& native = form.natives[apart ? 1 : 0];
+    const bool apart = form.own.size() == 2 && !contains(layer_.tensor(form.own[0]).blocks, order[place]);
+    const std::string native = form.own[apart ? 1 : 0] + suffix;
     const Shape shape = native_shape(native);
     const Index rows = shape.size() == 1 ? 1 : shape.front();
     const Index first = apart ? 0 : static_cast<Index>(ours.find(order[place])) * width;
@@ -121,7 +127,7 @@ std::vector<Translator::Block> Translator::weight_blocks(const Form& form) const
   return blocks;
 }
 
-std::vector<Translator::Block> Translator::bias_blocks(const Form& form) const {
+std::vector<Translator::Block> Translator::bias_blocks(const Form& form, const std::string& suffix) const {
   const Index width = sizes_['D'];
   std::vector<Block> blocks;
   for (const char which : form.biases) {
@@ -129,30 +135,49 @@ std::vector<Translator::Block> Translator::bias_blocks(const Form& form) const {
     for (const char gate : block_order(layer_, gates_, data_format_.convention)) {
       const Index first = static_cast<Index>(gates_.find(gate)) * width;
       const bool apart = which == '2' && first >= second_bias_columns();
-      blocks.push_back({text(prefix_of(form), which == '1' ? "bias"
-                                              : apart      ? "state_bias"
-                                                           : kSecondBias),
+      blocks.push_back({text(prefix_of(form),
+                             which == '1' ? "bias"
+                             : apart      ? "state_bias"
+                                          : kSecondBias,
+                             suffix),
                         1, width, apart ? 0 : first, 0, std::ssize(blocks) * width, 0, 1});
     }
   }
   return blocks;
 }
 
+std::vector<Translator::Block> Translator::part_blocks(const Form& form, const std::string& suffix) const {
+  if (form.kind == Form::Kind::weight || form.kind == Form::Kind::peephole)
+    return weight_blocks(form, suffix);
+  if (form.kind == Form::Kind::bias) return bias_blocks(form, suffix);
+  const std::string native = form.own.front() + suffix;
+  const Shape shape = native_shape(native);
+  if (form.kind == Form::Kind::projection) return {{native, shape[0], shape[1], 0, shape[1], 0, 1, shape[0]}};
+  if (form.kind == Form::Kind::state) return {{native, shape[0], shape[1], 0, shape[1], 0, shape[1], 1}};
+  return {{native, 1, element_count(shape), 0, 0, 0, 0, 1}};
+}
+
 std::vector<Translator::Block> Translator::blocks_of(const Form& form) const {
   if (form.kind == Form::Kind::ragged) return ragged_blocks(form.natives.front());
-  if (form.kind == Form::Kind::weight || form.kind == Form::Kind::peephole) return weight_blocks(form);
-  if (form.kind == Form::Kind::bias) return bias_blocks(form);
-  if (form.kind == Form::Kind::projection) {
-    const Shape shape = native_shape(form.natives.front());
-    return {{form.natives.front(), shape[0], shape[1], 0, shape[1], 0, 1, shape[0]}};
+  const Index count = std::ssize(form.suffixes);
+  const Index size = element_count(shape_of(form)) / count;
+  const bool interleaved = form.kind == Form::Kind::state && data_format_.convention == Convention::onnx &&
+                           data_format_.layout == Layout::batch_major;
+  std::vector<Block> blocks;
+  for (Index slot = 0; slot < count; ++slot) {
+    for (Block& block : part_blocks(form, form.suffixes[slot])) {
+      block.start += slot * (interleaved ? block.columns : size);
+      block.row_stride *= interleaved ? count : 1;
+      blocks.push_back(std::move(block));
+    }
   }
-  return {{form.natives.front(), 1, element_count(shape_of(form)), 0, 0, 0, 0, 1}};
+  return blocks;
 }
 
 std::vector<std::string> Translator::parts_of(const Form& form) const {
   if (form.kind != Form::Kind::bias) return form.natives;
   std::vector<std::string> parts;
-  for (const Block& block : bias_blocks(form)) {
+  for (const Block& block : blocks_of(form)) {
     if (!contains(parts, block.native)) parts.push_back(block.native);
   }
   return parts;

@@ -42,8 +42,10 @@ class Translator {
 
   std::vector<Block> blocks_of(const Form& form) const;
   std::vector<Block> ragged_blocks(const std::string& native) const;
-  std::vector<Block> weight_blocks(const Form& form) const;
-  std::vector<Block> bias_blocks(const Form& form) const;
+  /// As if the form held only the part with this suffix.
+  std::vector<Block> part_blocks(const Form& form, const std::string& suffix) const;
+  std::vector<Block> weight_blocks(const Form& form, const std::string& suffix) const;
+  std::vector<Block> bias_blocks(const Form& form, const std::string& suffix) const;
   Shape native_shape(std::string_view name) const;
   Shape ragged_shape(const Form& form) const;
   Shape bias_shape(const Form& form) const;

@@ -15,13 +15,18 @@ inline constexpr std::string_view kSecondBias = "second_bias";
 Index columns_with_second_bias(const Case& subject, Convention convention, Index columns);
 
 /// The case's `bias` as two rows that add up to it: its `bias_parts` where they count, and else two parts of
-/// the same sign whose sum is exact. Where the convention has only one bias, the second is zero.
+/// the same sign whose sum is exact. Where the convention has only one bias, the second is zero. A network's
+/// parts lie side by side.
 Tensor split_bias(const Case& subject, Convention convention);
 
 /// Replaces `bias` among the tensors by the first row of split_bias(), and adds the second as kSecondBias.
 void put_bias_parts(const Case& subject, Convention convention, Tensors& tensors);
 
-/// The reverse: replaces the case's two biases by their sum, and keeps both as its `bias_parts`.
+/// Gives the second bias of each part the gradient of the first.
+void copy_bias_gradients(const Layer& layer, Tensors& tensors);
+
+/// The reverse of put_bias_parts(): replaces the case's two biases by their sum, and keeps both as its
+/// `bias_parts`.
 void add_biases(Case& subject);
 
 }  // namespace seqparity

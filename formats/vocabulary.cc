@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "formats/forms.h"
+#include "layers/network.h"
 
 namespace seqparity {
 
@@ -11,11 +12,14 @@ Vocabulary::Vocabulary(const Layer& layer, Convention convention)
   for (const Form& form : forms_of(layer, {convention_})) {
     for (const std::string& native : form.integer ? std::vector<std::string>() : form.natives) {
       std::string& name = tensors_[native];
-      if (native.ends_with("state_bias")) {
-        name = text(form.name, "[recurrent ", gate('c'), "]");
+      const TensorSpec& spec = layer.tensor(native);
+      const std::string theirs = form.suffixes.size() == 1
+                                     ? form.name
+                                     : text(form.name, "[", describe(layer.parts[spec.part], layer), "]");
+      if (spec.own.ends_with("state_bias")) {
+        name = text(theirs, "[recurrent ", gate('c'), "]");
       } else {
-        name = name.empty() ? form.name
-                            : text("(", name, form.role == Role::input ? " + " : ", ", form.name, ")");
+        name = name.empty() ? theirs : text("(", name, form.role == Role::input ? " + " : ", ", theirs, ")");
       }
     }
   }
@@ -37,10 +41,10 @@ std::string Vocabulary::gate(char ours) const {
 /// Two of our tensors are one gate's part of theirs, and most libraries store weights transposed.
 Position Vocabulary::translated(const std::string& tensor, Position position) const {
   if (convention_ == Convention::paddle) return position;
-  if (tensor.ends_with("state_weight") || tensor.ends_with("state_bias")) position.gate = "c";
+  const std::string own = without_part(tensor);
+  if (own.ends_with("state_weight") || own.ends_with("state_bias")) position.gate = "c";
   position.gate = position.gate.empty() ? "" : gate(position.gate.front());
-  if (tensor.ends_with("weight") && convention_ != Convention::keras)
-    std::swap(position.row, position.column);
+  if (own.ends_with("weight") && convention_ != Convention::keras) std::swap(position.row, position.column);
   return position;
 }
 

@@ -1,3 +1,4 @@
 seqparity_library(fuzz
-  SOURCES classes.cc cut.cc generate.cc layouts.cc plan.cc shrink.cc size_sweep.cc values.cc within_limits.cc
+  SOURCES classes.cc cut.cc generate.cc layouts.cc plan.cc restack.cc shrink.cc size_sweep.cc values.cc
+    within_limits.cc
   USES seqparity::formats)

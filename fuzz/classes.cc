@@ -61,9 +61,9 @@ std::string upstream_of(const Case& subject) {
   std::vector<std::string> present;
   std::size_t possible = 0;
   for (const TensorSpec& spec : subject.layer->tensors) {
-    if (spec.role != Role::upstream) continue;
+    if (spec.role != Role::upstream || spec.part > 0) continue;
     ++possible;
-    if (subject.find(spec.name) != nullptr) present.push_back(spec.name);
+    if (subject.has_any(spec.own)) present.push_back(spec.name);
   }
   if (present.empty()) return "none";
   return present.size() == possible ? "all" : present.size() == 1 ? present.front() : "some";
@@ -93,14 +93,15 @@ const Families& families_of(const Layer& layer) {
     for (const Layer* each : all_layers()) made[each] = make_families(*each);
     return made;
   }();
-  return all.at(&layer);
+  return all.at(&layer.cell());
 }
 
 Families extra_families(const Layer& layer, const Limits& limits) {
   Families families;
   for (const AttributeSpec& spec : layer.all_attributes()) {
-    for (const std::string& value :
-         spec.parameter_of.empty() ? limits.values_of(spec) : std::vector<std::string>()) {
+    for (const std::string& value : spec.parameter_of.empty() && !spec.of_network
+                                        ? limits.values_of(spec)
+                                        : std::vector<std::string>()) {
       if (spec.extra ? value != spec.default_value() : contains(spec.extra_choices, value))
         families[spec.name].push_back(value);
     }
@@ -137,7 +138,8 @@ std::vector<std::string> classes_of(const Case& subject) {
       classes.insert(spec.name + ":" + spec.value_in(subject.attributes));
   }
   for (const TensorSpec& spec : layer.tensors) {
-    if (spec.role != Role::input || (spec.extra && subject.find(spec.name) == nullptr)) continue;
+    if (spec.role != Role::input || spec.part > 0 || (spec.extra && subject.find(spec.name) == nullptr))
+      continue;
     if (spec.optional) classes.insert(spec.name + ":" + presence_of(spec, subject.find(spec.name)));
     if (!spec.integer() && &spec != &layer.tensors.front()) continue;
     const Lengths lengths = lengths_of(subject, spec);
@@ -156,8 +158,8 @@ bool has_ordinary_values(const Case& subject) {
 bool is_ordinary(const Case& subject) {
   if (size_of(subject.dtype) > 2) return has_ordinary_values(subject);
   // In 16 bits, worst-case bounds are too wide for any kernel to pass on long sums, on activations that
-  // cancel, or on gradients behind a dense input weight. In bfloat16, so they are on all gradients that are
-  // carried end to end or added to a larger buffer. Such cases still run, and can fail.
+  // cancel, on networks, or on gradients behind a dense input weight. In bfloat16, so they are on all
+  // gradients that are carried end to end or added to a larger buffer. Such cases still run, and can fail.
   const bool short_sums = std::all_of(subject.tensors.begin(), subject.tensors.end(), [](const auto& entry) {
     return entry.second.rows() <= kMostCoarseRows;
   });
@@ -165,7 +167,7 @@ bool is_ordinary(const Case& subject) {
       subject.layer->attributes.begin(), subject.layer->attributes.end(), [&](const AttributeSpec& spec) {
         return spec.kind != AttributeSpec::Kind::activation || spec.is_default_in(subject.attributes);
       });
-  if (!short_sums || !usual_functions) return false;
+  if (!short_sums || !usual_functions || subject.layer->is_network()) return false;
   const bool carries_gradients = subject.layer->recurrent && subject.wants_backward();
   if (subject.dtype == DType::float16)
     return has_ordinary_values(subject) &&
@@ -184,11 +186,11 @@ std::string summary_of(const Case& subject, Convention convention) {
     parts.push_back(text(std::string(1, symbol), "=", sizes[symbol]));
   if (sizes.known('P')) parts.push_back(text("P=", sizes['P']));
   if (!has_offsets(layer)) parts.push_back(text("B=", sizes['B']));
-  const Vocabulary names(layer, convention);
+  const Vocabulary names(layer.cell(), convention);
   std::vector<std::string> present;
   for (const TensorSpec& spec : layer.tensors) {
-    if (subject.find(spec.name) == nullptr) continue;
-    if (spec.optional) present.push_back(names.tensor(spec.name));
+    if (spec.part > 0 || !subject.has_any(spec.own)) continue;
+    if (spec.optional) present.push_back(names.tensor(spec.own));
     if (!spec.integer()) continue;
     const Lengths lengths = lengths_of(subject, spec);
     std::vector<std::string> shown;

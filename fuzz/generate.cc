@@ -7,6 +7,7 @@
 #include "fuzz/classes.h"
 #include "fuzz/values.h"
 #include "fuzz/within_limits.h"
+#include "layers/network.h"
 
 namespace seqparity::fuzz {
 namespace {
@@ -40,7 +41,9 @@ class Generator {
 
     case_.seed = static_cast<std::uint64_t>(source_.below(Index{1} << 31));
     Random random(case_.seed);
-    fill_values(case_, zeros_, request_.contractive || !anchored(), random);
+    // Where no anchor shows, only the sensitivity bound decides, and that needs a state that stays calm.
+    const bool is_tame = has_ordinary_values(case_) && is_calm(case_.attributes);
+    fill_values(case_, zeros_, request_.contractive || !(anchored() || is_tame), random);
     if (permutation_) fill_signed_permutation(case_.tensors.at("input_weight"), random);
     if (request_.weights != nullptr) copy_weights();
     return std::move(case_);
@@ -123,9 +126,13 @@ class Generator {
     for (const AttributeSpec& spec : layer_.attributes) {
       std::vector<std::string> usual = request_.extras ? support_.limits.values_of(spec) : spec.choices;
       if (usual_functions && spec.kind == AttributeSpec::Kind::activation) usual = {spec.default_value()};
+      // Libraries have no stack that runs only in reverse.
+      if (layer_.is_network() && spec.name == "reverse") usual = {"false"};
       draw_attribute(spec, usual);
     }
+    if (case_.attributes.bidirectional) case_.attributes.reverse = false;
     for (const AttributeSpec& spec : layer_.extra_attributes) {
+      if (spec.of_network) continue;
       if (!spec.parameter_of.empty() && spec.value_in(case_.attributes) == spec.default_value()) continue;
       std::vector<std::string> usual = support_.limits.values_of(spec);
       if (!request_.extras && spec.parameter_of.empty() && contains(usual, spec.default_value()))
@@ -202,18 +209,20 @@ class Generator {
     if (offsets.size() > 1 && source_.one_in(2))
       std::swap(case_.tensors[offsets.front()], case_.tensors[offsets.back()]);
 
+    std::map<std::string, std::string> presences;  // A network's parts are all alike.
     for (const TensorSpec& spec : layer_.tensors) {
       if (spec.role != Role::input || spec.integer() || !case_.allows(spec)) continue;
       if (spec.rows == Rows::ragged)
         sizes_[spec.shape[0].symbol] = case_.find(spec.offsets)->indices()[sizes_['N']];
-      const std::string presence = spec.optional ? draw_presence(spec) : "random";
+      if (spec.part == 0) presences[spec.own] = spec.optional ? draw_presence(spec) : "random";
+      const std::string presence = presences[spec.own];
       if (presence == "absent") continue;
       if (presence == "zero") zeros_.push_back(spec.name);
-      if (spec.content == Content::input_weight) {
+      if (spec.content == Content::input_weight && spec.part == 0) {
         permutation_ = presence == "permutation";
         sizes_['I'] = permutation_ ? spec.shape[1].value(sizes_) : draw_input_width();
       }
-      if (spec.content == Content::projection)
+      if (spec.content == Content::projection && spec.part == 0)
         sizes_[spec.shape[1].symbol] = draw_projected_width(spec.shape[1].symbol);
       add(case_.tensors, spec);
     }
@@ -234,13 +243,9 @@ class Generator {
     return request_.widths.contains('I') ? request_.widths.at('I') : source_.between(1, 20);
   }
 
-  /// A dense input weight hides the gate gradients, and fixed weights cannot be made contractive, so only
-  /// short cases can be judged with one.
   bool shows_own_projection() {
     if (!support_.limits.input_widths.empty()) return true;
-    const bool may_judge = !support_.backward || longest_of(lengths_) <= kLongestRestless;
-    return !contains(support_.limits.absent, "input_weight") && case_.data == "ordinary" && may_judge &&
-           source_.one_in(2);
+    return !contains(support_.limits.absent, "input_weight") && case_.data == "ordinary" && source_.one_in(2);
   }
 
   std::string draw_presence(const TensorSpec& spec) {
@@ -269,7 +274,7 @@ class Generator {
         "upstream", source_.one_in(2) ? families_of(layer_).at("upstream") : std::vector<std::string>{"all"});
     std::vector<const TensorSpec*> specs;
     for (const TensorSpec& spec : layer_.tensors) {
-      if (spec.role == Role::upstream && case_.allows(spec) && !contains(support_.limits.absent, spec.name))
+      if (spec.role == Role::upstream && case_.allows(spec) && !contains(support_.limits.absent, spec.own))
         specs.push_back(&spec);
     }
     if (choice == "some" && specs.size() > 2) {
@@ -277,7 +282,7 @@ class Generator {
       specs.resize(source_.between(2, std::ssize(specs) - 1));
     }
     for (const TensorSpec* spec : specs) {
-      if (choice == "all" || choice == "some" || choice == spec->name) add(case_.tensors, *spec);
+      if (choice == "all" || choice == "some" || choice == spec->own) add(case_.tensors, *spec);
     }
   }
 
@@ -313,6 +318,7 @@ class Generator {
 
   /// Whether the gate gradients will show, so that backward can be judged step by step.
   bool anchored() const {
+    if (layer_.is_network()) return false;
     if (!case_.wants_backward()) return true;
     return contains(case_.wanted_names(), "grad_input") &&
            (permutation_ || case_.find("input_weight") == nullptr);
@@ -330,6 +336,25 @@ class Generator {
   bool permutation_ = false;
 };
 
+/// A single layer, unless a network is requested or the kernel takes nothing else.
+const Layer& draw_stack(const Layer& cell, const CaseRequest& request, Source& source) {
+  if (request.weights != nullptr) return *request.weights->layer;
+  Attributes stack;
+  for (const AttributeSpec& spec : cell.extra_attributes) {
+    if (!spec.of_network || spec.kind != AttributeSpec::Kind::choice) continue;
+    const auto requested = request.classes.find(spec.name);
+    std::string value = requested != request.classes.end() ? requested->second : spec.default_value();
+    std::vector<std::string> taken =
+        request.support != nullptr ? request.support->limits.values_of(spec) : spec.choices;
+    if (!contains(taken, value)) {
+      if (taken.size() > 1) std::erase(taken, spec.default_value());
+      value = taken.size() > 1 ? source.pick(taken) : taken.front();
+    }
+    spec.set(stack, value);
+  }
+  return network_of(cell, stack);
+}
+
 }  // namespace
 
 void prefer_default_activations(const Layer& layer, CaseRequest& request) {
@@ -340,7 +365,7 @@ void prefer_default_activations(const Layer& layer, CaseRequest& request) {
 }
 
 Case generate(const Layer& layer, DType dtype, const CaseRequest& request, Source& source) {
-  return Generator(layer, dtype, request, source).run();
+  return Generator(draw_stack(layer.cell(), request, source), dtype, request, source).run();
 }
 
 CaseRequest request_like(const Case& subject) {

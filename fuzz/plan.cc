@@ -7,6 +7,7 @@
 #include "fuzz/classes.h"
 #include "fuzz/size_sweep.h"
 #include "fuzz/values.h"
+#include "layers/network.h"
 
 namespace seqparity::fuzz {
 namespace {
@@ -66,6 +67,10 @@ CaseRequest experiment(const Layer& layer, const std::string& property, Random& 
     classes["width"] = text(random.between(2, 5));
     classes["wanted"] = property == "truth" ? "everything" : "default";
     classes["upstream"] = "all";
+  } else if (property == "dropout") {
+    request.lengths = {3, 2, 3};
+    classes = {{"width", "4"}, {"wanted", "default"}, {"upstream", "all"}};
+    prefer_default_activations(layer, request);
   } else if (property == "drift") {
     request.lengths.assign(16, 1000);
     classes = {{"data", "long_memory"}, {"width", "8"},         {"upstream", "all"},  {"wanted", "default"},
@@ -104,6 +109,12 @@ bool is_costly(const std::string& family, const std::string& member) {
                            : contains(std::vector{"chaotic", "long_memory", "open_gates"}, member);
 }
 
+/// The classes of a network of two to four layers, or of one in both directions.
+Classes drawn_stack(Random& random) {
+  const auto depth = random.pick<Index>({1, 2, 2, 2, 3, 3, 4});
+  return {{"num_layers", text(depth)}, {"bidirectional", depth == 1 || random.one_in(2) ? "true" : "false"}};
+}
+
 class Planner {
  public:
   Planner(const Layer& layer, DType dtype, std::uint64_t seed, bool quick)
@@ -128,8 +139,58 @@ class Planner {
     return std::move(*this).essential();
   }
 
-  std::vector<Recipe> essential(const std::vector<std::string>& extra_inputs = {}) && {
-    Classes usual = {{"upstream", "all"}, {"wanted", "everything"}, {"accumulate", "false"}, {"width", "5"}};
+  std::vector<Recipe> essential(const Limits& limits = {}) && {
+    add_essential(limits.extra_inputs, {});
+    if (limits.takes_networks()) add_essential(limits.extra_inputs, smallest_stack());
+    return std::move(plan_);
+  }
+
+  std::vector<Recipe> networks(const Limits& limits) && {
+    add_essential(limits.extra_inputs, smallest_stack());
+    const auto add_stacked = [&](CaseRequest request) {
+      request.classes.merge(drawn_stack(random_));
+      add(std::move(request));
+    };
+    std::vector<std::string> depths = limits.values_of(layer_.attribute("num_layers"));
+    if (std::ssize(depths) == kMostLayers) depths.resize(4);
+    for (const std::string& depth : depths) {
+      for (const char* both : {"false", "true"}) {
+        CaseRequest request{with_optional_inputs(
+            {{"num_layers", depth}, {"bidirectional", both}, {"upstream", "all"}, {"wanted", "default"}},
+            "random")};
+        request.lengths = layout_named("unsorted").draw(random_);
+        prefer_default_activations(layer_, request);
+        add(request);
+      }
+    }
+    for (const auto& [family, members] : families_of(layer_)) {
+      for (const std::string& member : members) {
+        const bool telling = family == "layout" || family == "upstream";
+        if (!is_costly(family, member) && (telling || random_.one_in(quick_ ? 8 : 2)))
+          add_stacked({{{family, member}}});
+      }
+    }
+    add_stacked({.classes = {{"width", "16"},
+                             {"upstream", "all"},
+                             {"activation", "tanh"},
+                             {"gate_activation", "sigmoid"},
+                             {"state_activation", "tanh"}},
+                 .lengths = {40, 70, 3}});
+    for (int i = 0; i < (quick_ ? 2 : 8); ++i) add_stacked({.extras = true});
+    for (const std::string& property : experiments(layer_, dtype_)) {
+      for (int i = 0; i < (quick_ ? 1 : 2); ++i) add_stacked(experiment(layer_, property, random_));
+    }
+    for (int i = 0; i < (quick_ ? 4 : 8) && limits.attributes.contains("dropout"); ++i) {
+      CaseRequest request = experiment(layer_, "dropout", random_);
+      request.classes.insert(
+          {{"num_layers", i % 4 == 3 ? "3" : "2"}, {"bidirectional", i % 2 == 0 ? "false" : "true"}});
+      add(request);
+    }
+    return std::move(plan_);
+  }
+
+  void add_essential(const std::vector<std::string>& extra_inputs, Classes usual) {
+    usual.insert({{"upstream", "all"}, {"wanted", "everything"}, {"accumulate", "false"}, {"width", "5"}});
     for (const AttributeSpec& spec : layer_.attributes) usual[spec.name] = spec.default_value();
     const auto add_with = [&](Classes classes, const std::string& presence, const Lengths& lengths) {
       classes.merge(with_optional_inputs(usual, presence));
@@ -141,14 +202,14 @@ class Planner {
     // Tensors that exist only in some cases.
     for (const TensorSpec& spec : layer_.tensors) {
       if (spec.role != Role::input) continue;
-      if (spec.content == Content::input_weight) add_with({{spec.name, "permutation"}}, "random", {2, 2});
+      if (spec.content == Content::input_weight && !usual.contains("num_layers"))
+        add_with({{spec.name, "permutation"}}, "random", {2, 2});
       if (spec.name == layer_.stream_state) add_with({{spec.name, "random"}}, "random", {2, 2});
       if (!spec.only_with.empty()) add_with({{spec.only_with, "true"}}, "random", {2, 2});
     }
     for (const std::string& name : extra_inputs) add_with({{name, "random"}}, "random", {2, 2});
     // For a kernel that declines optional inputs or ragged batches.
     add_with({{"wanted", "default"}}, "absent", {3, 3});
-    return std::move(plan_);
   }
 
   std::vector<Recipe> extras(const Families& families) && {
@@ -168,6 +229,8 @@ class Planner {
   }
 
  private:
+  static Classes smallest_stack() { return {{"num_layers", "2"}, {"bidirectional", "true"}}; }
+
   void add_extra(const std::string& family, const std::string& member) {
     const auto add_with = [&](const std::string& data, Index columns, Lengths lengths) {
       CaseRequest request{with_optional_inputs({{family, member},
@@ -353,7 +416,7 @@ Case Recipe::draw() const {
 
 std::vector<Recipe> essential_plan(const Layer& layer, DType dtype, const Limits& limits,
                                    std::uint64_t seed) {
-  return Planner(layer, dtype, seed, true).essential(limits.extra_inputs);
+  return Planner(layer, dtype, seed, true).essential(limits);
 }
 
 std::vector<Recipe> gate_plan(const Layer& layer, DType dtype, std::uint64_t seed, bool quick) {
@@ -367,7 +430,14 @@ std::vector<Recipe> extras_plan(const Layer& layer, DType dtype, const Limits& l
   return Planner(layer, dtype, derived_seed(seed, "extras"), quick).extras(families);
 }
 
-Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const std::string& aim) {
+std::vector<Recipe> network_plan(const Layer& layer, DType dtype, const Limits& limits, std::uint64_t seed,
+                                 bool quick) {
+  if (!limits.takes_networks()) return {};
+  return Planner(layer, dtype, derived_seed(seed, "networks"), quick).networks(limits);
+}
+
+Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const std::string& aim,
+                   const Limits& limits) {
   Random random(seed);
   CaseRequest request;
   if (!aim.empty()) {
@@ -390,6 +460,15 @@ Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const st
         request.classes[family] = member;
     }
     if (request.classes.empty() && random.one_in(8)) request.classes["width"] = text(random.between(18, 99));
+  }
+  const bool is_dear = !request.widths.empty() ||
+                       std::any_of(request.classes.begin(), request.classes.end(),
+                                   [](const auto& entry) { return is_costly(entry.first, entry.second); });
+  if (Random stacking(derived_seed(seed, "networks"));
+      limits.takes_networks() && !is_dear && stacking.one_in(4)) {
+    if (aim.empty() && limits.attributes.contains("dropout") && stacking.one_in(10))
+      request = experiment(layer, "dropout", stacking);
+    request.classes.merge(drawn_stack(stacking));
   }
   request = completed(layer, dtype, std::move(request), random);
   request.extras = Random(derived_seed(seed, "extras")).one_in(4);

@@ -28,7 +28,12 @@ std::vector<Recipe> gate_plan(const Layer& layer, DType dtype, std::uint64_t see
 std::vector<Recipe> extras_plan(const Layer& layer, DType dtype, const Limits& limits, std::uint64_t seed,
                                 bool quick);
 
+/// The same for networks.
+std::vector<Recipe> network_plan(const Layer& layer, DType dtype, const Limits& limits, std::uint64_t seed,
+                                 bool quick);
+
 /// A case of a fuzzing campaign. It is in the class `aim` ("family:member") if that is not empty.
-Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const std::string& aim);
+Recipe fuzz_recipe(const Layer& layer, DType dtype, std::uint64_t seed, const std::string& aim,
+                   const Limits& limits = {});
 
 }  // namespace seqparity::fuzz

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "fuzz/cut.h"
+#include "fuzz/restack.h"
 
 namespace seqparity::fuzz {
 namespace {
@@ -25,6 +26,7 @@ class Shrinker {
     do {
       do {
         progress_ = false;
+        drop_layers();
         drop_sequences();
         join_sequences();
         shorten();
@@ -54,6 +56,16 @@ class Shrinker {
     Case candidate = best_;
     change(candidate);
     return attempt(std::move(candidate));
+  }
+
+  void drop_layers() {
+    const auto depth = [&] { return best_.layer->depth(); };
+    while (depth() > 1 &&
+           (attempt(restacked(best_, {0, depth() - 1})) || attempt(restacked(best_, {1, depth() - 1}))))
+      continue;
+    for (const int side : {0, 1}) {
+      if (best_.layer->sides() == 2) attempt(restacked(best_, {0, depth(), side}));
+    }
   }
 
   void drop_sequences() {
@@ -180,10 +192,12 @@ class Shrinker {
       std::erase_if(c.initial, [&](const auto& entry) { return !contains(c.wanted_names(), entry.first); });
     });
     for (const TensorSpec& spec : best_.layer->tensors) {
-      if (!spec.optional || spec.returned()) continue;
+      if (!spec.optional || spec.returned() || spec.part > 0) continue;
       attempt_with([&](Case& c) {
-        c.tensors.erase(spec.name);
-        c.initial.erase("grad_" + spec.name);
+        for (const Part& part : c.layer->parts) {
+          c.tensors.erase(spec.name + part.suffix);
+          c.initial.erase(text("grad_", spec.name, part.suffix));
+        }
       });
     }
     for (const AttributeSpec& spec : best_.layer->all_attributes()) {

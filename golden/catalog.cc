@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "fuzz/classes.h"
 #include "golden/manifest.h"
+#include "layers/network.h"
 
 namespace seqparity::golden {
 namespace {
@@ -58,6 +59,17 @@ std::vector<Variant> variants_of(const Layer& layer) {
       }
     }
   }
+  if (layer.find_attribute("num_layers") != nullptr) {
+    variants.push_back({.name = "3_layers", .attributes = {{"num_layers", "3"}}, .extra = true});
+    variants.push_back({.name = "bidirectional", .attributes = {{"bidirectional", "true"}}, .extra = true});
+    Variant& both =
+        variants.emplace_back(Variant{.name = "2_layers+bidirectional+as_in_libraries",
+                                      .attributes = {{"num_layers", "2"}, {"bidirectional", "true"}},
+                                      .common = true,
+                                      .extra = true});
+    for (const std::string& flag : layer.find_convention(Convention::pytorch)->flags)
+      both.attributes[flag] = "true";
+  }
   bool has_optional = false;
   for (const TensorSpec& spec : layer.tensors) {
     has_optional = has_optional || (spec.role == Role::input && spec.optional);
@@ -90,12 +102,13 @@ class Builder {
   }
 
   Case build() && {
-    const Layer& layer = *case_.layer;
-    for (const auto& [name, value] : variant_.attributes) layer.attribute(name).set(case_.attributes, value);
+    for (const auto& [name, value] : variant_.attributes)
+      case_.layer->attribute(name).set(case_.attributes, value);
+    const Layer& layer = *(case_.layer = &network_of(*case_.layer, case_.attributes));
     sizes_['N'] = sizes_['B'] = 5;
     sizes_['D'] = sizes_['K'] = variant_.width;
     sizes_['M'] = 3;
-    if (variant_.special_input == "input_weight") sizes_['I'] = 5;
+    if (variant_.special_input == "input_weight" || layer.is_network()) sizes_['I'] = 5;
     if (variant_.extra && !variant_.special_input.empty()) sizes_['P'] = 3;
     for (const TensorSpec& spec : layer.tensors) {
       if (spec.returned() || !case_.allows(spec)) continue;

@@ -5,7 +5,8 @@ seqparity_library(harness
     commands/batch.cc commands/campaign.cc commands/gate.cc commands/rows.cc commands/second_offers.cc
     commands/settings.cc commands/single_case.cc
     guard/float_environment.cc guard/guarded_buffer.cc guard/guarded_run.cc
-    properties/call_experiments.cc properties/checked_case.cc properties/large_experiment.cc
+    properties/call_experiments.cc properties/checked_case.cc properties/difference_experiments.cc
+    properties/large_experiment.cc
     properties/oracle_experiments.cc properties/sequence_experiments.cc properties/verdicts.cc
     triage/triage.cc
     worker/case_runner.cc worker/channel.cc worker/child_process.cc worker/interrupts.cc worker/supervisor.cc

@@ -61,6 +61,8 @@ void with_choice(Self& attributes, std::string_view name, const Visitor& visit) 
   if (name == "origin_mode") return visit(attributes.origin_mode);
   if (name == "linear_before_reset") return visit(attributes.linear_before_reset);
   if (name == "input_forget") return visit(attributes.input_forget);
+  if (name == "bidirectional") return visit(attributes.bidirectional);
+  if (name == "num_layers") return visit(attributes.last_layer);
   if (name == "schedule") return visit(attributes.schedule);
   if (name == "gate_activation") return visit(attributes.gate_activation);
   if (name == "activation") return visit(attributes.activation);
@@ -79,6 +81,7 @@ std::array<NumberField, 2> parameter_fields(std::string_view activation) {
 
 NumberField number_field(std::string_view name) {
   if (name == "clip") return &Attributes::clip;
+  if (name == "dropout") return &Attributes::dropout;
   return parameter_fields(name.substr(0, name.rfind('_')))[name.ends_with("alpha") ? 0 : 1];
 }
 
@@ -99,9 +102,12 @@ std::optional<double> parse_number(const AttributeSpec& spec, std::string_view v
   if (lower_case(value) == kNone) return std::nullopt;
   double number = 0;
   const auto parsed = std::from_chars(value.begin(), value.end(), number);
-  if (parsed.ec == std::errc() && parsed.ptr == value.end() && std::isfinite(number) &&
-      (number > 0 || !spec.parameter_of.empty()))
-    return number;
+  const bool is_number = parsed.ec == std::errc() && parsed.ptr == value.end() && std::isfinite(number);
+  if (spec.of_network) {
+    if (is_number && number >= 0 && number < 1) return number > 0 ? std::optional(number) : std::nullopt;
+    throw Error(text(spec.name, " must be at least 0 and below 1, but is ", in_quotes(value)));
+  }
+  if (is_number && (number > 0 || !spec.parameter_of.empty())) return number;
   throw Error(text(spec.name, " must be a ", spec.parameter_of.empty() ? "positive" : "finite",
                    " number or none, but is ", in_quotes(value)));
 }

@@ -31,11 +31,14 @@ struct Attributes {
   bool origin_mode = false;
   bool linear_before_reset = false;
   bool input_forget = false;
+  bool bidirectional = false;
+  std::uint8_t last_layer = 0;  ///< num_layers - 1
   Schedule schedule = Schedule::batch;
   Activation gate_activation = Activation::sigmoid;
   Activation activation = Activation::tanh;
   Activation state_activation = Activation::tanh;
   std::optional<double> clip;
+  std::optional<double> dropout;
   std::optional<double> gate_activation_alpha, gate_activation_beta;
   std::optional<double> activation_alpha, activation_beta;
   std::optional<double> state_activation_alpha, state_activation_beta;
@@ -66,6 +69,7 @@ struct AttributeSpec {
   /// Whether the whole attribute reaches only a kernel that names it. Files leave it out at its default.
   bool extra = false;
   std::string parameter_of;  ///< For an alpha or a beta: its activation attribute.
+  bool of_network = false;   ///< It says how copies of the layer are stacked, and changes no equation.
 
   static AttributeSpec flag(std::string name);
   /// identity, sigmoid, tanh or relu.

@@ -36,7 +36,7 @@ Graph forward_graph(const Layer& layer, const Attributes& attributes, const Size
   constexpr std::size_t kUsualNodes = 96;
   Graph graph;
   graph.nodes.reserve(kUsualNodes);
-  Equations equations(layer, attributes, sizes, graph);
+  Equations equations(layer.cell(), attributes, sizes, graph);
   layer.equations(equations);
   return graph;
 }

@@ -137,7 +137,7 @@ struct Graph {
   const Output* find_output(std::string_view tensor) const;
 };
 
-/// The forward pass of a valid case with these sizes.
+/// The forward pass of a valid case with these sizes. Of a network, that of its first part.
 Graph forward_graph(const Layer& layer, const Attributes& attributes, const Sizes& sizes);
 /// Adds the backward pass: the gradient of each input, given an upstream gradient for each output of the
 /// layer.

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "layers/network.h"
 
 namespace seqparity {
 namespace {
@@ -55,6 +56,15 @@ Layer Layer::completed() && {
     add("_beta", {"none", "0.25", "0.375", "0.625"});
   }
 
+  if (recurrent && !conventions.empty()) {
+    for (AttributeSpec& spec : network_attributes()) extra_attributes.push_back(std::move(spec));
+  }
+  for (TensorSpec& spec : tensors) spec.own = spec.name;
+  add_gradients();
+  return std::move(*this);
+}
+
+void Layer::add_gradients() {
   const std::vector<TensorSpec> primal = tensors;
   for (const Role role : {Role::output, Role::input}) {
     for (TensorSpec spec : primal) {
@@ -67,12 +77,12 @@ Layer Layer::completed() && {
         spec.only_with = spec.name;
       spec.gradient_of = spec.name;
       spec.name = "grad_" + spec.name;
+      spec.own = "grad_" + spec.own;
       spec.role = role == Role::output ? Role::upstream : Role::gradient;
       spec.optional = true;
       tensors.push_back(std::move(spec));
     }
   }
-  return std::move(*this);
 }
 
 const TensorSpec* Layer::find_tensor(std::string_view tensor_name) const {
@@ -110,6 +120,8 @@ const LayerConvention* Layer::find_convention(Convention convention) const {
 Attributes Layer::default_attributes() const {
   Attributes result;
   for (const AttributeSpec& spec : attributes) result.choose(spec.name, spec.fallback);
+  result.last_layer = depth() - 1;
+  result.bidirectional = sides() == 2;
   return result;
 }
 

@@ -32,10 +32,11 @@ struct Extent {
   char times = 0;
   char plus = 0;
   Index constant = 0;
-  char instead = 0;  ///< A size that only an optional input brings. Where it is known, it is the whole axis.
+  char instead = 0;  ///< A size that only an optional input brings. Where it is known, it is the whole axis,
+  Index instead_factor = 1;  ///< times this.
 
   Extent in(const Sizes& sizes) const {
-    return instead != 0 && sizes.known(instead) ? Extent{instead} : *this;
+    return instead != 0 && sizes.known(instead) ? Extent{instead, instead_factor} : *this;
   }
 
   /// Throws Error if the value does not fit in 63 bits.
@@ -79,6 +80,8 @@ struct TensorSpec {
   bool extra = false;     ///< It reaches only a kernel that names it.
   bool has_gradient = true;
   std::string gradient_of;  ///< For upstream gradients and gradients.
+  std::string own;          ///< What a single layer calls it. In a network, `name` adds its part's suffix.
+  int part = 0;             ///< A position in Layer::parts.
 
   bool integer() const { return content == Content::offsets; }
   bool returned() const { return role == Role::output || role == Role::gradient; }
@@ -94,6 +97,13 @@ struct LayerConvention {
   std::vector<std::string> flags;  ///< Those that are true unless it is told otherwise.
   /// For a library with one bias: a flag with which it has two.
   std::string second_bias_with;
+};
+
+/// One layer of a network, in one direction.
+struct Part {
+  int layer = 0;
+  int side = 0;        ///< 1 for the reverse direction of a bidirectional network.
+  std::string suffix;  ///< Of its tensors' names: "", "_reverse", "_l1", "_l1_reverse" and so on.
 };
 
 struct Layer {
@@ -114,9 +124,20 @@ struct Layer {
   bool recurrent = false;
   /// Rules that shapes do not express. Throws Error.
   void (*check)(const Attributes&, const Sizes&, bool streaming) = nullptr;
+  /// Only for a network, which network.h makes: the layer that it is a stack of.
+  const Layer* stacked = nullptr;
+  std::vector<Part> parts = {{}};
 
-  /// Adds what follows from the rest: the gradients, and the parameters of the activations.
+  /// Adds what follows from the rest: the gradients, the parameters of the activations and, if libraries have
+  /// the layer, the attributes of its networks.
   Layer completed() &&;
+  void add_gradients();
+
+  bool is_network() const { return stacked != nullptr; }
+  /// The layer that kernels declare and reports name.
+  const Layer& cell() const { return is_network() ? *stacked : *this; }
+  int depth() const { return parts.back().layer + 1; }
+  int sides() const { return parts.back().side + 1; }
 
   /// Null if there is none of that name.
   const TensorSpec* find_tensor(std::string_view tensor_name) const;

@@ -21,7 +21,7 @@ class Validator {
         check_allowed(spec);
         check_shape(spec, *argument);
         if (spec.role == Role::input) check_rows(spec, *argument);
-      } else if (spec.role == Role::input && !spec.optional) {
+      } else if (spec.role == Role::input && (!spec.optional || (spec.extra && given(spec.own) != nullptr))) {
         throw Error(text("the tensor ", spec.name, " is missing"));
       }
     }
@@ -41,6 +41,10 @@ class Validator {
   void check_attributes() const {
     for (const AttributeSpec& spec : layer_.attributes) spec.validate(attributes_);
     for (const AttributeSpec& spec : layer_.extra_attributes) spec.validate(attributes_);
+    if (attributes_.last_layer + 1 != layer_.depth() || attributes_.bidirectional != (layer_.sides() == 2))
+      throw Error("num_layers and bidirectional do not match the tensors");
+    if (attributes_.dropout && layer_.depth() == 1)
+      throw Error("dropout lies between layers, so it needs num_layers above 1");
   }
 
   void check_allowed(const TensorSpec& spec) const {

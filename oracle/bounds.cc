@@ -8,26 +8,12 @@
 #include <algorithm>
 #include <map>
 
+#include "core/error.h"
 #include "oracle/batch_sums.h"
 #include "oracle/step.h"
 
 namespace seqparity::oracle {
 namespace {
-
-/// Radii near float64's `tiny` make subnormal products, which x86 computes a hundred times more slowly. While
-/// this lives they are flushed to zero; Rules::tiny() covers the loss.
-class FlushToZero {
-#if defined(__SSE2__)
- public:
-  FlushToZero() { _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON); }
-  ~FlushToZero() { _MM_SET_FLUSH_ZERO_MODE(before_); }
-  FlushToZero(const FlushToZero&) = delete;
-  FlushToZero& operator=(const FlushToZero&) = delete;
-
- private:
-  unsigned before_ = _MM_GET_FLUSH_ZERO_MODE();
-#endif
-};
 
 /// Walks a case step by step, and turns the values of a graph's nodes into bounds on its results.
 class Walk {
@@ -235,12 +221,29 @@ bool has_gradient(const Case& subject, const std::vector<std::string>& names) {
 
 }  // namespace
 
-Bounds bounds_for(const Graph& graph, const Case& subject, const std::vector<std::string>& names,
-                  const Result& anchors, const Contract& contract, bool likely) {
-  // The products of one step are too small to share, and the gate runs a judge on every core.
+JudgingScope::JudgingScope(int threads) {
+  openblas_set_num_threads(threads);
+#if defined(__SSE2__)
+  flushing_before_ = _MM_GET_FLUSH_ZERO_MODE();
+  _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+#endif
+}
+
+JudgingScope::~JudgingScope() {
   openblas_set_num_threads(1);
-  [[maybe_unused]] const FlushToZero flush;
+#if defined(__SSE2__)
+  _MM_SET_FLUSH_ZERO_MODE(flushing_before_);
+#endif
+}
+
+Bounds bounds_for(const Graph& graph, const Case& subject, const std::vector<std::string>& names,
+                  const Result& anchors, const Contract& contract, bool likely,
+                  const InexactInputs& inexact) {
+  if (subject.layer->is_network()) throw Error("a network has no one graph of equations");
+  // The products of one step are too small to share, and the gate runs a judge on every core.
+  const JudgingScope scope;
   Derivation derivation(subject, names, anchors, contract, likely);
+  derivation.inexact = inexact;
   Walk walk(derivation, graph, has_gradient(subject, names));
   walk.forward();
   derivation.rules.start_backward();
@@ -250,6 +253,7 @@ Bounds bounds_for(const Graph& graph, const Case& subject, const std::vector<std
 
 Bounds bounds_for(const Case& subject, const std::vector<std::string>& names, const Result& anchors,
                   const Contract& contract, bool likely) {
+  if (subject.layer->is_network()) return network_bounds(subject, names, anchors, contract, likely);
   Graph graph = forward_graph(*subject.layer, subject.attributes, validate(subject));
   if (has_gradient(subject, names)) add_backward(graph, *subject.layer);
   return bounds_for(graph, subject, names, anchors, contract, likely);

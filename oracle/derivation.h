@@ -10,13 +10,15 @@ namespace seqparity::oracle {
 class Source {
  public:
   Source() = default;
-  Source(const Rules& rules, const Tensor* tensor) : rules_(&rules), tensor_(tensor) {}
+  Source(const Rules& rules, const Tensor* tensor, const Balls* balls = nullptr)
+      : rules_(&rules), tensor_(tensor), balls_(balls) {}
 
   explicit operator bool() const { return tensor_ != nullptr; }
 
   /// As an input. A kernel rounds one that its storage type cannot hold.
   Ball operator[](Index at) const {
     if (tensor_ == nullptr) return {};
+    if (balls_ != nullptr) return balls_->cells()[at];
     const double value = element(*tensor_, at);
     const DType storage = rules_->contract().storage;
     const bool fits = tensor_->dtype() == storage || round_to(storage, value) == value;
@@ -31,6 +33,7 @@ class Source {
  private:
   const Rules* rules_ = nullptr;
   const Tensor* tensor_ = nullptr;
+  const Balls* balls_ = nullptr;
 };
 
 /// What a layer's bound is derived from, and where it goes.
@@ -44,8 +47,12 @@ class Derivation {
   const Case& subject;
   const Sizes sizes;
   Rules rules;
+  InexactInputs inexact;
 
-  Source input(std::string_view name) const { return {rules, subject.find(name)}; }
+  Source input(std::string_view name) const {
+    const auto found = inexact.find(name);
+    return {rules, subject.find(name), found != inexact.end() ? found->second : nullptr};
+  }
   /// What the kernel returned.
   Source shown(std::string_view name) const { return {rules, find(anchors_, name)}; }
   /// A gradient buffer's first contents.

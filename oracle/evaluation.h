@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "cases/network_pass.h"
 #include "reference/interpreter.h"
 
 namespace seqparity::oracle {
@@ -16,7 +17,7 @@ class Evaluation {
       : subject_(subject),
         sizes_(validate(subject)),
         graph_(forward_graph(*subject.layer, subject.attributes, sizes_)) {
-    if (subject.wants_backward()) add_backward(graph_, *subject.layer);
+    if (subject.wants_backward()) add_backward(graph_, subject.layer->cell());
     call_ = make_call(
         subject, true, [&](const TensorSpec& spec, const Shape& shape, const Tensor* contents) -> void* {
           if (spec.integer()) {
@@ -34,6 +35,7 @@ class Evaluation {
   void run() { run(graph_, subject_.wants_backward()); }
   /// With other equations for the same tensors.
   void run(const Graph& graph, bool backward) {
+    if (subject_.layer->is_network()) return run_network(backward);
     reference::Interpreter<T> interpreter(graph, call_, sizes_, backward);
     interpreter.forward(call_);
     if (backward) interpreter.backward(call_);
@@ -57,6 +59,21 @@ class Evaluation {
   }
 
  private:
+  void run_network(bool backward) {
+    std::map<const Part*, Graph> graphs;
+    std::map<const Part*, reference::Interpreter<T>> interpreters;
+    const PartKernel kernel = [&](const Part& part, const Call& call) {
+      if (call.passes.backward) return interpreters.at(&part).backward(call);
+      const Sizes sizes = sizes_of(part, *subject_.layer, sizes_);
+      Graph& graph = graphs[&part] = forward_graph(*call.layer, call.attributes, sizes);
+      if (backward) add_backward(graph, *call.layer);
+      interpreters.try_emplace(&part, graph, call, sizes, backward).first->second.forward(call);
+    };
+    NetworkPass<T> pass;
+    pass.forward(call_, kernel);
+    if (backward) pass.backward(call_, kernel);
+  }
+
   /// Rounding to odd in double keeps a second rounding, to a narrower type, correct.
   static double on_the_way_to(DType dtype, const T& value) {
     const auto nearest = static_cast<double>(value);

@@ -1,22 +1,36 @@
 #pragma once
 
-#include "cases/case.h"
-#include "cases/finding.h"
-#include "oracle/bounds.h"
+#include <functional>
+
+#include "oracle/comparison.h"
 
 namespace seqparity {
 
-/// Judges every tensor of a valid result against the step-anchored bound. With `random_data`, what passes is
-/// also held to the likely bound, and is suspect if it lies outside.
+struct JudgeOptions {
+  /// What passes the step-anchored bound is also held to its likely one, and is suspect if it lies outside.
+  bool random_data = false;
+  /// Where the step-anchored bound is too wide, the sensitivity bound is tried too.
+  bool sensitivity = true;
+  /// Without this, what lies outside the sensitivity bound is at worst suspect, which is quicker to tell.
+  bool certify = true;
+  /// In place of a single layer's own.
+  const Graph* equations = nullptr;
+  /// Other answers for some of the tensors. The worse answer for each element is judged.
+  const Result* second_answers = nullptr;
+  int threads = 1;
+  /// A single layer goes without the sensitivity bound if that needs more bytes.
+  double max_memory = HUGE_VAL;
+  /// Hears what share of each long pass is done.
+  std::function<void(double)> progress;
+};
+
+/// Judges every tensor of a valid result. Throws Error if the case drops values at random.
 Judgement judge(const Case& subject, const Result& result, const Contract& contract,
-                bool random_data = false);
+                const JudgeOptions& options = {});
 
-/// Judges a valid result against given bounds, which must cover its real tensors.
-Judgement compare(const Case& subject, const Result& result, const oracle::Bounds& bounds,
-                  const Contract& contract);
-
-/// Error over bound for one element: above 1 is a miss, NaN included. It is 0 where nothing is known.
-double error_over_bound(double got, const oracle::Ball& ball);
+/// The bounds by which a tensor was judged.
+oracle::Balls bounds_behind(const TensorJudgement& tensor, const Case& subject, const Result& result,
+                            const Contract& contract);
 
 /// About how many bytes judge() needs for a case.
 double judging_memory(const Case& subject);

@@ -4,6 +4,7 @@
 
 #include "cases/binding.h"
 #include "cases/finding.h"
+#include "cases/network_pass.h"
 #include "layers/validate.h"
 #include "reference/backend.h"
 #include "reference/gru.h"
@@ -120,6 +121,7 @@ Backend backend() {
   };
   result.forward = in(Direction::forward);
   result.backward = in(Direction::backward);
+  add_networks(result);
   return result;
 }
 

@@ -68,6 +68,12 @@ const std::vector<EssentialClass>& essential_classes() {
        [](const Layer&, const Limits& limits) { return limits.max_sequences != 1; },
        [](const Case& subject) { return sequences_with_rows(subject, 1) > 1; }},
       {"several_columns", "a width above 1", "max_width=1", takes_several_columns, has_several_columns},
+      {"several_layers", "several layers", "num_layers=1",
+       [](const Layer&, const Limits& limits) { return limits.takes_depth(); },
+       [](const Case& subject) { return subject.layer->depth() > 1; }, true},
+      {"both_directions", "both directions", "bidirectional=false",
+       [](const Layer&, const Limits& limits) { return limits.takes_both_directions(); },
+       [](const Case& subject) { return subject.layer->sides() == 2; }, true},
   };
   return classes;
 }

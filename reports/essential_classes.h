@@ -16,6 +16,7 @@ struct EssentialClass {
   std::string_view limit;  ///< The declaration that takes its place; empty if none does.
   bool (*applies)(const Layer&, const Limits&);
   bool (*holds)(const Case&);  ///< Of a case in the first class, which contains all the others.
+  bool of_networks = false;
 };
 
 const std::vector<EssentialClass>& essential_classes();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "layers/network.h"
 #include "reports/essential_classes.h"
 #include "reports/features.h"
 #include "reports/summary.h"
@@ -145,7 +146,7 @@ std::string lack_from_backend(const Row& row, const Case& subject, const Judgeme
               " was not returned: return that, or declare it absent");
 }
 
-std::string too_coarse(const Row& row, const Judgement& judgement, double coarsest) {
+std::string too_coarse(const Row& row, const Case& subject, const Judgement& judgement, double coarsest) {
   Names names;
   Names returned;
   double resolution = 0;
@@ -158,14 +159,33 @@ std::string too_coarse(const Row& row, const Judgement& judgement, double coarse
     resolution = std::max(resolution, tensor.resolution);
   }
   if (names.empty()) return "";
-  return text(listed_names(row, names), " cannot be decided: ",
-              resolution < 1 ? text("only a relative error above ", brief(resolution),
-                                    " would have shown, but a pass needs ", coarsest)
-                             : "the bounds are as wide as the values, or these may overflow or hold a NaN",
-              "; ",
-              or_return_anchors(
-                  row, last, [&](const std::string& name) { return contains(returned, name); }),
-              "use shorter sequences or a smaller batch");
+  return text(
+      listed_names(row, names), " cannot be decided: ",
+      resolution < 1 ? text("only a relative error above ", brief(resolution),
+                            " would have shown, but a pass needs ", coarsest)
+                     : "the bounds are as wide as the values, or these may overflow or hold a NaN",
+      "; ",
+      or_return_anchors(
+          row, last,
+          [&](const std::string& name) { return subject.layer->is_network() || contains(returned, name); }),
+      judgement.judgeable_steps > 1 ? text("cut the sequences to about ", *judgement.judgeable_steps,
+                                           " steps, beyond which rounding errors have grown too far")
+                                    : "use shorter sequences or a smaller batch");
+}
+
+/// What lies outside the sensitivity bound is never a pass, though no proof of a fault.
+void add_suspects(Row& row, const Outcome& outcome) {
+  Names names;
+  for (const TensorJudgement& tensor : outcome.judgement.tensors) {
+    if (tensor.verdict == Verdict::suspect && tensor.by_sensitivity) names.push_back(tensor.name);
+  }
+  const std::string start = "further from the exact values than rounding is likely to put them: ";
+  std::vector<std::string>& gaps = row.evidence->gaps;
+  if (names.empty() || outcome.failed() ||
+      std::any_of(gaps.begin(), gaps.end(), [&](const std::string& gap) { return gap.starts_with(start); }))
+    return;
+  gaps.push_back(text(start, listed_names(row, names),
+                      "; a shorter case may prove a fault, or the kernel may keep a looser contract"));
 }
 
 // Cases that were drawn.
@@ -204,11 +224,17 @@ VerdictCounts verdicts_for(const Need& need, const ClassEvidence& evidence) {
   return found == evidence.tensors.end() ? VerdictCounts() : found->second;
 }
 
+bool networks_have(const Row& row, const std::string& tensor) {
+  return tensor.empty() ||
+         network_of(layer_named(row.layer), {.bidirectional = true}).find_tensor(tensor) != nullptr;
+}
+
 /// "on several sequences: ...", for the first class in which the need is not met.
 std::string unmet(const Row& row, const Need& need) {
   for (const EssentialClass& essential : essential_classes()) {
     const auto found = row.evidence->classes.find(std::string(essential.name));
-    if (found == row.evidence->classes.end()) continue;
+    if (found == row.evidence->classes.end() || (essential.of_networks && !networks_have(row, need.tensor)))
+      continue;
     const ClassEvidence& evidence = found->second;
     const VerdictCounts verdicts = verdicts_for(need, evidence);
     // Failures decide too: the row then fails, unless they are waived.
@@ -323,21 +349,24 @@ void require_decided(Row& row, const Case& subject, const Outcome& outcome, doub
   row.backward.required |= judgement.backward.has_value();
   for (const std::string& gap : {support == nullptr ? lack_in_result(row, subject, judgement)
                                                     : lack_from_backend(row, subject, judgement, *support),
-                                 too_coarse(row, judgement, coarsest)}) {
+                                 too_coarse(row, subject, judgement, coarsest)}) {
     if (!gap.empty()) add_new(row.evidence->gaps, {gap});
   }
 }
 
 void count_evidence(Row& row, const Layer& layer, const Outcome& outcome) {
-  if (!row.evidence || row.evidence->classes.empty()) return;
+  if (!row.evidence) return;
   Evidence& evidence = *row.evidence;
   const Judgement& judgement = outcome.judgement;
+  add_suspects(row, outcome);
+  if (evidence.classes.empty()) return;
   row.forward.required |= outcome.skipped.empty();
   if (outcome.ordinary && judgement.forward) evidence.ordinary_forward.add(*judgement.forward);
   if (outcome.ordinary && judgement.backward) evidence.ordinary_backward.add(*judgement.backward);
   // A kernel that takes an optional weight owes its gradient too.
   for (const std::string& name : judgement.not_judged) {
-    if (row.backward.required && is_weight_gradient(layer.tensor(name))) add_new(evidence.needed, {name});
+    if (row.backward.required && is_weight_gradient(layer.tensor(name)))
+      add_new(evidence.needed, {without_part(name)});
   }
   DecidedCases decided;
   for (const TensorJudgement& tensor : judgement.tensors) {
@@ -357,7 +386,7 @@ void count_evidence(Row& row, const Layer& layer, const Outcome& outcome) {
     for (const TensorJudgement& tensor : judgement.tensors) {
       if (shows_nothing(tensor)) continue;
       const TensorSpec& spec = layer.tensor(tensor.name);
-      counts.tensors[tensor.name].add(tensor.verdict);
+      counts.tensors[spec.own].add(tensor.verdict);
       if (is_main_output(spec)) counts.forward.add(tensor.verdict);
       if (is_gradient(spec)) counts.backward.add(tensor.verdict);
     }
@@ -366,8 +395,11 @@ void count_evidence(Row& row, const Layer& layer, const Outcome& outcome) {
 
 bool is_in_every_class(const Row& row, const Outcome& outcome) {
   return row.evidence && !row.evidence->classes.empty() &&
-         std::all_of(row.evidence->classes.begin(), row.evidence->classes.end(),
-                     [&](const auto& entry) { return contains(outcome.essential, entry.first); });
+         std::all_of(
+             essential_classes().begin(), essential_classes().end(), [&](const EssentialClass& essential) {
+               return essential.of_networks || !row.evidence->classes.contains(std::string(essential.name)) ||
+                      contains(outcome.essential, essential.name);
+             });
 }
 
 bool is_left_out(const Row& row) {

@@ -33,7 +33,9 @@ std::vector<Feature> all_features(const Layer& layer, const Limits& limits) {
   }
   for (const AttributeSpec& spec : layer.extra_attributes) {
     // A kernel that names one value may name its activation's default.
-    all.push_back({spec.name, limits.values_of(spec).size() > 1,
+    all.push_back({spec.name,
+                   limits.values_of(spec).size() > 1 ||
+                       (spec.of_network && limits.values_of(spec).back() != spec.default_value()),
                    [&spec](const Case& c) { return !spec.is_default_in(c.attributes); }});
   }
   for (const TensorSpec& spec : layer.tensors) {

@@ -61,6 +61,7 @@ void each_field(Like<TensorJudgement> auto& tensor, const auto& visit) {
   visit("outside", tensor.outside);
   visit("resolution", tensor.resolution);
   visit("all_zero", tensor.all_zero);
+  visit("by_sensitivity", tensor.by_sensitivity);
   visit("worst", tensor.worst);
   visit("first", tensor.first);
   visit("end_to_end_error", tensor.end_to_end_error);
@@ -73,6 +74,7 @@ void each_field(Like<Judgement> auto& judgement, const auto& visit) {
   visit("not_judged", judgement.not_judged);
   visit("forward", judgement.forward);
   visit("backward", judgement.backward);
+  visit("judgeable_steps", judgement.judgeable_steps);
 }
 
 void each_field(Like<EditKey> auto& edit, const auto& visit) {
@@ -138,6 +140,7 @@ void each_field(Like<TensorSummary> auto& tensor, const auto& visit) {
   visit("end_to_end_error", tensor.end_to_end_error);
   visit("resolution", tensor.resolution);
   visit("finest_resolution", tensor.finest_resolution);
+  visit("by_sensitivity", tensor.by_sensitivity);
   visit("by_step", tensor.by_step);
 }
 

@@ -118,15 +118,16 @@ std::string step_charts(const Report& report) {
 }
 
 Table tensors_table(const BackendReport& backend) {
-  Table table = {{"layer", "tensor", "verdicts", "error/bound", "at", "resolution", "end-to-end error"}};
+  Table table = {
+      {"layer", "tensor", "verdicts", "error/bound", "at", "resolution", "bound", "end-to-end error"}};
   for (const Row& row : backend.rows) {
     for (const Direction direction : {Direction::forward, Direction::backward}) {
       for (const auto& [name, tensor] : row.tensors) {
         if (tensor.direction != direction) continue;
-        table.push_back({title_of(row), name, describe(tensor.verdicts),
-                         tensor.worst ? brief(tensor.worst->ratio) : "-",
-                         tensor.worst ? tensor.worst->position.describe() : "-", describe_resolution(tensor),
-                         tensor.end_to_end_error ? brief(*tensor.end_to_end_error) : "-"});
+        table.push_back(
+            {title_of(row), name, describe(tensor.verdicts), tensor.worst ? brief(tensor.worst->ratio) : "-",
+             tensor.worst ? tensor.worst->position.describe() : "-", describe_resolution(tensor),
+             deciding_bound(tensor), tensor.end_to_end_error ? brief(*tensor.end_to_end_error) : "-"});
       }
     }
   }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "layers/network.h"
 #include "reports/evidence.h"
 
 namespace seqparity {
@@ -32,6 +33,7 @@ std::vector<StepRatio> in_spans(const std::vector<double>& ratio_by_step) {
 TensorSummary summary_of(const TensorJudgement& tensor, bool telling) {
   TensorSummary summary{.direction = tensor.direction,
                         .end_to_end_error = tensor.end_to_end_error,
+                        .by_sensitivity = tensor.by_sensitivity ? 1 : 0,
                         .by_step = in_spans(tensor.ratio_by_step)};
   summary.verdicts.add(tensor.verdict);
   if (tensor.elements == 0) return summary;
@@ -131,6 +133,7 @@ TensorSummary& TensorSummary::operator+=(const TensorSummary& other) {
   direction = other.direction;
   verdicts += other.verdicts;
   not_judged += other.not_judged;
+  if (other.by_sensitivity) by_sensitivity = by_sensitivity.value_or(0) + *other.by_sensitivity;
   if (other.worst && (!worst || worse(other.worst->ratio, worst->ratio))) worst = other.worst;
   keep_largest(end_to_end_error, other.end_to_end_error);
   keep_largest(resolution, other.resolution);
@@ -286,10 +289,14 @@ void record(Report& report, const RowKey& key, const Outcome& outcome) {
   if (judgement.forward) row.forward.verdicts.add(*judgement.forward);
   if (judgement.backward) row.backward.verdicts.add(*judgement.backward);
   const bool telling = is_in_every_class(row, outcome);
+  // Drawn networks have any number of parts, which are counted together.
+  const auto counted_as = [drawn = row.evidence && !row.evidence->classes.empty()](const std::string& name) {
+    return drawn ? without_part(name) : name;
+  };
   for (const TensorJudgement& tensor : judgement.tensors)
-    row.tensors[tensor.name] += summary_of(tensor, telling);
+    row.tensors[counted_as(tensor.name)] += summary_of(tensor, telling);
   for (const std::string& name : judgement.not_judged) {
-    row.tensors[name] +=
+    row.tensors[counted_as(name)] +=
         {.direction = name.starts_with("grad_") ? Direction::backward : Direction::forward, .not_judged = 1};
   }
   for (const auto& [name, held] : outcome.properties)

@@ -52,6 +52,8 @@ struct TensorSummary {
   std::optional<double> end_to_end_error;   ///< The largest.
   std::optional<double> resolution;         ///< The coarsest of its passes.
   std::optional<double> finest_resolution;  ///< Of its passes in cases that are in every essential class.
+  /// How many of its verdicts the sensitivity bound gave. Unset in a report of the first release.
+  std::optional<Index> by_sensitivity;
   std::vector<StepRatio> by_step;
 
   TensorSummary& operator+=(const TensorSummary& other);

@@ -149,6 +149,13 @@ std::string describe_resolution(const TensorSummary& tensor) {
   return (spans ? brief(*tensor.finest_resolution) + " to " : "") + brief(*tensor.resolution);
 }
 
+std::string deciding_bound(const TensorSummary& tensor) {
+  const Index count = tensor.by_sensitivity.value_or(0);
+  if (count == 0) return tensor.verdicts.total() > 0 ? "step-anchored" : "-";
+  return count == tensor.verdicts.total() ? "sensitivity"
+                                          : text("sensitivity in ", count, " of ", tensor.verdicts.total());
+}
+
 std::string resolution_of(const Row& row) {
   TensorSummary coarsest;
   for (const auto& [name, tensor] : row.tensors) {
@@ -237,6 +244,13 @@ Lines facts_about(const BackendReport& backend) {
   if (total.cases > 1) add_claims(lines, backend, total);
   if (resolution_of(total) != "-")
     add_line(lines, "resolution", "the smallest relative error that would have shown");
+  TensorSummary all;
+  for (const auto& entry : total.tensors) all += entry.second;
+  if (all.by_sensitivity > 0) {
+    add_line(lines, "bounds",
+             text(*all.by_sensitivity, " of ", counted(all.verdicts.total(), "tensor"),
+                  " judged by the sensitivity bound, which is first-order and partly statistical"));
+  }
   return lines;
 }
 

@@ -19,6 +19,8 @@ Row total_of(const BackendReport& backend);
 std::string worst_ratio(const Row& row);
 /// "2e-06 to 0.008": from the sharpest telling case to the coarsest pass. Or one number, or "-".
 std::string describe_resolution(const TensorSummary& tensor);
+/// Which bound gave its verdicts.
+std::string deciding_bound(const TensorSummary& tensor);
 /// The same for a row's least sharply judged tensor, or "-" if one has no pass.
 std::string resolution_of(const Row& row);
 /// "120 pass, 3 inconclusive", or "-".

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "layers/network.h"
 
 namespace seqparity {
 
@@ -18,7 +19,7 @@ const Waiver* find_waiver(const Waivers& waivers, std::string_view backend, cons
   for (const Waiver& waiver : waivers) {
     if (waiver.backend == backend && waiver.layer == layer.name && waiver.property == finding.property &&
         (!waiver.dtype || *waiver.dtype == name_of(dtype)) &&
-        (!waiver.tensor || *waiver.tensor == finding.tensor) &&
+        (!waiver.tensor || *waiver.tensor == without_part(finding.tensor)) &&
         (!waiver.explanation || *waiver.explanation == finding.explanation)) {
       return &waiver;
     }

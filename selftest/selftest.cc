@@ -1,6 +1,7 @@
 #include "selftest/selftest.h"
 
 #include <algorithm>
+#include <future>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -16,7 +17,6 @@ namespace seqparity {
 namespace {
 
 Expectation expectation_of(const SelftestKernel& kernel) {
-  if (kernel.stays_undecided) return Expectation::undecided;
   if (kernel.expect == SelftestKernel::Expect::fail) return Expectation::fail;
   return kernel.expect == SelftestKernel::Expect::warning ? Expectation::warning : Expectation::pass;
 }
@@ -76,8 +76,10 @@ SelftestRow try_out(const SelftestKernel& kernel, const std::filesystem::path& p
   };
   const auto failed = [&] { return lead && lead->severity == Severity::failure; };
   const std::vector<fuzz::Recipe> recipes = gate_recipes(candidate.backend, settings);
+  auto tolerances =
+      std::async(std::launch::async, [&] { return tolerances_against(candidate, batch, recipes, settings); });
   check(batch, recipes, recorded);
-  row.rejected_by = tolerances_against(candidate, batch, recipes, settings);
+  row.rejected_by = tolerances.get();
   for (const fuzz::Recipe& recipe : large_recipes(candidate.backend, settings)) {
     if (kernel.needs_large && !failed()) check(batch, {recipe}, recorded);
   }
@@ -118,7 +120,7 @@ void require_diagnoses(Report& report) {
 
 void run_selftest(const std::filesystem::path& program, const Settings& settings,
                   const std::vector<std::string>& kernels, Report& report) {
-  std::vector<std::string> known;
+  std::vector<std::string> known = {"faulty", "correct"};
   for (const SelftestKernel& kernel : selftest_kernels()) known.push_back(kernel.backend.name);
   for (const std::string& name : kernels) {
     if (!contains(known, name)) throw Error(unknown_name("kernel", name, known));
@@ -126,7 +128,9 @@ void run_selftest(const std::filesystem::path& program, const Settings& settings
   Settings each = settings;
   each.stop_at_first_failure = true;
   for (const SelftestKernel& kernel : selftest_kernels()) {
-    if (!kernels.empty() && !contains(kernels, kernel.backend.name)) continue;
+    const std::string& name = kernel.backend.name;
+    if (!kernels.empty() && !contains(kernels, name) && !contains(kernels, name.substr(0, name.find('/'))))
+      continue;
     if (kernel.needs_large && !settings.large) {
       report.notes.push_back(kernel.backend.name + " was not run: it needs --large");
       continue;
@@ -136,7 +140,7 @@ void run_selftest(const std::filesystem::path& program, const Settings& settings
     require_small_case(kernel, row, report);
     report.selftest.push_back(std::move(row));
   }
-  if (kernels.empty()) require_diagnoses(report);
+  if (kernels.empty() || contains(kernels, "faulty")) require_diagnoses(report);
 }
 
 }  // namespace seqparity

@@ -62,7 +62,8 @@ class AdaptedCall {
         memory_(memory),
         permutation_(lacks_input_weight(declared, subject_) ? std::optional<Permutation>(subject_)
                                                             : std::nullopt),
-        translator_(make_translator()) {}
+        translator_(make_translator()),
+        forms_(call.layer->is_network() ? network_forms() : declared.forms) {}
 
   void run(const std::function<void(const UserCall&)>& kernel) {
     if (call_.passes.forward) memory_.saved.reset();
@@ -81,7 +82,7 @@ class AdaptedCall {
                     &left_out};
     std::vector<const Form*> copied;
     const Tensors ours = gather();
-    for (const Form& form : declared_.forms) {
+    for (const Form& form : forms_) {
       if (!is_given(form)) continue;
       const DType dtype = form.integer ? DType::int64 : call_.dtype;
       const bool written = call_.passes.writes(form.role);
@@ -94,7 +95,7 @@ class AdaptedCall {
       }
     }
     kernel(theirs);
-    for (const Form& form : declared_.forms) {
+    for (const Form& form : forms_) {
       if (call_.left_out != nullptr && contains(left_out, form.name))
         call_.left_out->insert(call_.left_out->end(), form.natives.begin(), form.natives.end());
     }
@@ -104,6 +105,16 @@ class AdaptedCall {
   }
 
  private:
+  /// Those of the tensors that the kernel declares for a single layer.
+  std::vector<Form> network_forms() const {
+    std::vector<Form> forms = forms_of(*call_.layer, data_format_);
+    std::erase_if(forms, [&](const Form& form) {
+      return std::none_of(declared_.forms.begin(), declared_.forms.end(),
+                          [&](const Form& single) { return single.name == form.single_name; });
+    });
+    return forms;
+  }
+
   Translator make_translator() const {
     Sizes sizes = validate(subject_);
     if (permutation_) sizes['I'] = permutation_->matrix().rows();
@@ -126,12 +137,13 @@ class AdaptedCall {
   bool is_given(const Form& form) const {
     if (!call_.passes.backward && !brings(form.role)) return false;
     const TensorSpec& first = call_.layer->tensor(form.natives.front());
-    if (declared_.always.contains(form.name))
+    if (declared_.always.contains(form.single_name))
       return subject_.allows(first) || (permutation_ && first.content == Content::input_weight);
     const std::vector<std::string> wanted = subject_.wanted_names();
     // The two biases come together, and an input comes as zeros if its gradient is wanted.
     std::vector<std::string> natives = form.natives;
-    if (form.biases == "1" && form.role == Role::input) natives.emplace_back("state_bias");
+    if (form.biases == "1" && form.role == Role::input)
+      natives.push_back("state_bias" + form.suffixes.front());
     return std::any_of(natives.begin(), natives.end(), [&](const std::string& native) {
       return call_.tensors.contains(native) ||
              (form.role == Role::input && contains(wanted, "grad_" + native));
@@ -150,7 +162,7 @@ class AdaptedCall {
     }
     if (permutation_) ours["input_weight"] = permutation_->matrix();
     if (call_.passes.forward) put_bias_parts(subject_, data_format_.convention, ours);
-    if (const Tensor* gradient = find(ours, "grad_bias")) ours[text("grad_", kSecondBias)] = *gradient;
+    copy_bias_gradients(*call_.layer, ours);
     return ours;
   }
 
@@ -193,11 +205,14 @@ class AdaptedCall {
   }
 
   void scatter(Tensors returned) const {
-    const Tensor* second = find(returned, text("grad_", kSecondBias));
+    for (const Part& part : call_.layer->parts) {
+      const auto first = returned.find("grad_bias" + part.suffix);
+      const Tensor* second = find(returned, text("grad_", kSecondBias, part.suffix));
+      if (first != returned.end() && second != nullptr) merge_bias_gradients(first->second, *second);
+    }
     for (auto& [name, tensor] : returned) {
       const auto buffer = call_.tensors.find(name);
       if (buffer == call_.tensors.end()) continue;
-      if (name == "grad_bias" && second != nullptr) merge_bias_gradients(tensor, *second);
       if (name == "grad_input" && permutation_) permutation_->apply(tensor, true);
       std::copy(tensor.bytes().begin(), tensor.bytes().end(), static_cast<std::byte*>(buffer->second.data));
     }
@@ -210,6 +225,7 @@ class AdaptedCall {
   Memory& memory_;
   std::optional<Permutation> permutation_;
   Translator translator_;
+  std::vector<Form> forms_;
 };
 
 }  // namespace

@@ -175,6 +175,8 @@ Declared parse_declaration(const Declaration& declaration, const DataFormat& dat
   if (!has_role(Role::output)) throw Error("the tensors must include an output");
   if (has_role(Role::upstream) != support.backward)
     throw Error("for backward, the tensors must include the gradient of an output and that of an input");
+  if (support.limits.takes_networks() && !natives.contains("input_weight"))
+    throw Error("num_layers and bidirectional are only for a kernel that takes an input weight");
   if (!support.limits.input_widths.empty() && !support.projects)
     throw Error("input_widths is only for a kernel that always takes an input weight");
   // Without backward there is nothing to accumulate, and so nothing to list as left out.

@@ -42,7 +42,9 @@ class KernelAdapter {
   }
 
   const UserKernel& kernel() const { return kernel_; }
-  const Declared& declared(const Layer* layer, DType dtype) const { return declared_.at({layer, dtype}); }
+  const Declared& declared(const Layer* layer, DType dtype) const {
+    return declared_.at({&layer->cell(), dtype});
+  }
 
   void call(const Call& call) const { call_user_kernel(kernel_, declared(call.layer, call.dtype), call); }
 
@@ -55,10 +57,11 @@ class KernelAdapter {
       return form.optional && !form.name.starts_with("grad_") && own.always.contains(form.name);
     });
     if (data_format_for(*subject.layer, kernel_.data_format).native() && !adds_tensors &&
-        limits.max_sequences == 0 && limits.max_steps == 0 && limits.unequal_lengths &&
-        limits.unsorted_lengths && limits.empty_sequences)
+        !subject.layer->is_network() && limits.max_sequences == 0 && limits.max_steps == 0 &&
+        limits.unequal_lengths && limits.unsorted_lengths && limits.empty_sequences)
       return std::nullopt;
-    return "--large needs the paddle convention, any packed batch, and optional tensors left optional";
+    return "--large needs a single layer in the paddle convention, any packed batch, and optional tensors "
+           "left optional";
   }
 
   /// The permutation and the split are exact, but for two things. The zeros of a permutation spread an
@@ -70,7 +73,7 @@ class KernelAdapter {
                          !(is_finite(subject.find("input")) && is_finite(find(result, "grad_input")));
     const bool rounds =
         size_of(subject.dtype) < 4 || !declared(subject.layer, subject.dtype).support.contract.empty();
-    const bool splits = rounds && convention != Convention::paddle && subject.find("bias") != nullptr;
+    const bool splits = rounds && convention != Convention::paddle && subject.has_any("bias");
     const bool adds_zeros = gets_zero_bias(declared(subject.layer, subject.dtype), subject);
     if (!spreads && !splits && !adds_zeros) return std::nullopt;
     Case given = subject;

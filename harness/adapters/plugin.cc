@@ -238,7 +238,7 @@ Backend backend_of(const std::string& path, const PluginDescription& description
     return [function, backward, declarations = kernel.declarations](const UserCall& call) {
       const auto found =
           std::find_if(declarations.begin(), declarations.end(), [&](const Declaration& declaration) {
-            return declaration.layer == call.layer && declaration.dtype == call.dtype;
+            return declaration.layer == &call.layer->cell() && declaration.dtype == call.dtype;
           });
       function(found - declarations.begin(), call, backward);
     };

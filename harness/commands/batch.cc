@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "fuzz/classes.h"
+#include "fuzz/restack.h"
 #include "oracle/judge.h"
 #include "reports/essential_classes.h"
 #include "reports/features.h"
@@ -44,7 +45,7 @@ Case Batch::draw(fuzz::Recipe recipe) const {
 
 Batch::Examined Batch::examine(CaseRunner& runner, Case subject, SecondOffers& offers) {
   Outcome outcome;
-  if (hangs_.at(subject.layer) >= kMostHangsInALayer) {
+  if (hangs_.at(&subject.layer->cell()) >= kMostHangsInALayer) {
     outcome.skipped = "the kernel has hung too often in this layer";
   } else {
     const Task task{.measure = subject.data == "ordinary" && subject.property.empty() &&
@@ -63,11 +64,22 @@ Batch::Examined Batch::examine(CaseRunner& runner, Case subject, SecondOffers& o
   }
   if (const auto hang = outcome.properties.find("no_hang");
       hang != outcome.properties.end() && !hang->second) {
-    ++hangs_.at(subject.layer);
+    ++hangs_.at(&subject.layer->cell());
+  }
+  std::vector<std::string> essential = essential_classes_of(subject);
+  // What is wrong in one of a network's parts alone has nothing to do with the wiring.
+  for (const Part& part :
+       outcome.failed() && subject.layer->is_network() ? subject.layer->parts : std::vector<Part>()) {
+    Case single = fuzz::restacked(subject, {part.layer, 1, part.side});
+    Outcome alone = runner.ask(single, {}, settings_.timeout).outcome;
+    if (!alone.failed()) continue;
+    std::tie(subject, outcome) = std::pair(std::move(single), std::move(alone));
+    break;
   }
   outcome.classes = fuzz::classes_of(subject);
-  outcome.essential = essential_classes_of(subject);
+  outcome.essential = std::move(essential);
   outcome.features = features_of(subject);
+  if (outcome.properties.contains("dropout")) outcome.features.emplace_back("dropout");
   outcome.ordinary = fuzz::is_ordinary(subject) && outcome.judgement.worst().has_value();
   if (outcome.findings.empty()) subject.tensors = subject.initial = {};
   return {std::move(subject), std::move(outcome)};
@@ -77,7 +89,7 @@ std::vector<Batch::Examined> Batch::offer_again(CaseRunner& runner, const Second
                                                 std::mutex& recording) {
   std::vector<Examined> failed;
   for (const SecondOffers::Offer& offer : offers.offers()) {
-    if (settings_.interrupted() || hangs_.at(offer.subject.layer) >= kMostHangsInALayer) continue;
+    if (settings_.interrupted() || hangs_.at(&offer.subject.layer->cell()) >= kMostHangsInALayer) continue;
     SecondOffers unused;
     Examined again = examine(runner, offer.subject, unused);
     if (again.outcome.failed()) {

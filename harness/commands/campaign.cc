@@ -97,7 +97,8 @@ void fuzz_backend(const Candidate& candidate, const Settings& settings, const Ca
     const Index row = random.below(std::ssize(supports));
     const std::uint64_t seed = random.bits();
     const std::string aim = steering[row].aim(random);
-    Case subject = batch.draw(fuzz::fuzz_recipe(*supports[row].layer, supports[row].dtype, seed, aim));
+    Case subject = batch.draw(
+        fuzz::fuzz_recipe(*supports[row].layer, supports[row].dtype, seed, aim, supports[row].limits));
     steering[row].covered_by(subject, aim);
     return [drawn = std::move(subject)]() mutable { return std::move(drawn); };
   };

@@ -27,6 +27,9 @@ std::vector<fuzz::Recipe> gate_recipes(const Backend& backend, const Settings& s
     for (fuzz::Recipe& recipe :
          fuzz::extras_plan(*support.layer, support.dtype, support.limits, settings.seed, settings.quick))
       plan.push_back(std::move(recipe));
+    for (fuzz::Recipe& recipe :
+         fuzz::network_plan(*support.layer, support.dtype, support.limits, settings.seed, settings.quick))
+      plan.push_back(std::move(recipe));
     for (std::size_t i = 0; i < plan.size(); ++i) {
       by_progress.emplace(static_cast<double>(i) / static_cast<double>(plan.size()), std::move(plan[i]));
     }

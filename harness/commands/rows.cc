@@ -54,8 +54,13 @@ BackendReport& start_coverage(Report& report, const Backend& backend, const Sett
                          backend.data_format, &support);
     row.evidence->limits = backend.exclusions(support);
     if (!support.backward) row.evidence->limits.emplace_back("has no backward");
-    if (settings.weights)
+    if (settings.weights) {
       support.limits.widths = {validate(*settings.weights)[support.layer->width_symbols().front()]};
+      for (const AttributeSpec& spec : support.layer->extra_attributes) {
+        if (spec.of_network && spec.kind == AttributeSpec::Kind::choice)
+          support.limits.attributes[spec.name] = {spec.value_in(settings.weights->attributes)};
+      }
+    }
     require_coverage(row, support);
   }
   return added;

@@ -12,7 +12,7 @@ Index Settings::memory_limit() const { return max_memory > 0 ? max_memory : defa
 
 void Settings::fix_weights(Case model) {
   validate(model);
-  const Layer& layer = *model.layer;
+  const Layer& layer = model.layer->cell();
   if (!layer.recurrent)
     throw Error(text("weights are for the recurrent layers, but this case is for ", layer.name));
   if (!layers.empty() && !contains(layers, &layer))

@@ -31,7 +31,9 @@ struct Settings {
 
   /// Set from any thread or a signal handler, it ends the run early with what was found.
   const std::atomic<bool>* interrupt = nullptr;
-  /// Called after each case. `total` is 0 if it is not known.
+  /// Called after each case. `total` is 0 if it is not known, and kPercent while one long case is being
+  /// judged.
+  static constexpr Index kPercent = -1;
   std::function<void(const std::string& backend, Index done, Index total)> progress;
 
   bool interrupted() const { return interrupt != nullptr && interrupt->load(); }

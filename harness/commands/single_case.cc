@@ -48,15 +48,9 @@ Judgement judge_golden(const Backend& backend, const Golden& golden, const Case&
 
 }  // namespace
 
-Result worst_reading(const Case& subject, std::vector<Result> readings, const Settings& settings) {
-  if (readings.size() == 1) return std::move(readings.front());
-  settings.require_memory(judging_memory(subject));
-  const bool last_fails = judge(subject, readings.back(), contract_for(subject)).worst() == Verdict::fail;
-  return std::move(last_fails ? readings.back() : readings.front());
-}
-
-void judge_result(const Case& subject, Result result, bool forward_only, const std::string& source,
-                  const Settings& settings, Report& report) {
+void judge_result(const Case& subject, std::vector<Result> readings, bool forward_only,
+                  const std::string& source, const Settings& settings, Report& report) {
+  Result& result = readings.front();
   validate(subject, result);
   settings.require_memory(judging_memory(subject));
   const Contract contract = contract_for(subject);
@@ -69,10 +63,25 @@ void judge_result(const Case& subject, Result result, bool forward_only, const s
       report.notes.emplace_back("the result's gradients were not judged, because of --forward-only");
     }
     std::erase_if(asked.wanted, is_gradient);
+    readings.resize(1);
     asked.inference = true;
   }
 
-  Outcome outcome{.judgement = judge(asked, result, contract)};
+  const auto progress = [&](double share) {
+    if (settings.progress) settings.progress(source, static_cast<Index>(100 * share), Settings::kPercent);
+  };
+  Outcome outcome{.judgement = judge(asked, result, contract,
+                                     {.second_answers = readings.size() > 1 ? &readings.back() : nullptr,
+                                      .threads = settings.jobs,
+                                      .max_memory = static_cast<double>(settings.memory_limit()),
+                                      .progress = progress})};
+  if (const TensorJudgement* failure = outcome.judgement.first_failure()) {
+    // The hypotheses are about the answer that failed.
+    const std::vector<double> second = readings.back().at(failure->name).values();
+    if (contains(second, failure->worst.got) &&
+        !contains(result.at(failure->name).values(), failure->worst.got))
+      result = readings.back();
+  }
   const Vocabulary words(*subject.layer, subject.data_format.convention);
   outcome.findings = bound_findings(outcome.judgement, words);
   if (outcome.failed()) {
@@ -131,14 +140,14 @@ void check_goldens(const Candidate& candidate, const std::vector<golden::File>& 
     Case asked = as_run(candidate, file.contents.subject, settings);
     const Support* support = backend.support_for(*asked.layer, asked.dtype);
     if (support == nullptr || settings.interrupted() ||
-        (!settings.layers.empty() && !contains(settings.layers, asked.layer)))
+        (!settings.layers.empty() && !contains(settings.layers, &asked.layer->cell())))
       continue;
     Row& row = start_row(report, row_key(backend, asked), backend.data_format, support);
     row.forward.required = true;
     row.backward.required |= support->backward && asked.wants_backward();
     // An upstream gradient that the backend does not take leaves the outputs to compare.
     const auto is_given_upstream = [&](const std::string& name) {
-      return name.starts_with("grad_") && asked.find(name) != nullptr;
+      return name.starts_with("grad_") && asked.has_any(name);
     };
     if (!support->backward ||
         std::any_of(support->limits.absent.begin(), support->limits.absent.end(), is_given_upstream))

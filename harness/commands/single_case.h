@@ -9,14 +9,11 @@
 
 namespace seqparity {
 
-/// Of the one or two readings of a result in another data format, the one to judge: one that fails, if any
-/// does.
-Result worst_reading(const Case& subject, std::vector<Result> readings, const Settings& settings);
-
-/// Judges a result that was computed elsewhere, under the name `source`. With `forward_only`, gradients need
+/// Judges a result that was computed elsewhere, under the name `source`. It has two readings if it gives two
+/// answers for one tensor. With `forward_only`, gradients need
 /// not be there, and are not judged if they are.
-void judge_result(const Case& subject, Result result, bool forward_only, const std::string& source,
-                  const Settings& settings, Report& report);
+void judge_result(const Case& subject, std::vector<Result> readings, bool forward_only,
+                  const std::string& source, const Settings& settings, Report& report);
 
 /// One guarded call. There is no result if the report says why: the backend is unavailable, does not take the
 /// case, or crashed, hung or broke the rules about memory.

@@ -51,11 +51,19 @@ void CheckedCase::start() {
 
 void CheckedCase::rerun_sparsely(const TensorJudgement& suspect) {
   broken(finding_for(suspect, "likely_bound", names));
-  const Case sparse = fuzz::sparse_variant(subject);
-  for (Finding& finding : bound_findings(judging.judge(sparse, run(sparse)), names)) {
-    finding.message = "suspect on dense data, and rerun on sparse data: " + finding.message;
-    broken(std::move(finding));
+  std::vector<fuzz::Piece> starts = fuzz::pieces_of(subject);
+  for (fuzz::Piece& piece : starts) {
+    for (fuzz::RowRange& range : piece.ranges) range.count = std::min<Index>(range.count, 2);
   }
+  const auto rerun = [&](const Case& sharper, const char* how) {
+    if (outcome.failed() || backend.reason_to_skip(sharper)) return;
+    for (Finding& finding : bound_findings(judging.judge(sharper, run(sharper)), names)) {
+      finding.message = text("suspect on dense data, and rerun ", how, ": ", finding.message);
+      broken(std::move(finding));
+    }
+  };
+  if (suspect.by_sensitivity) rerun(fuzz::cut(subject, starts), "on two steps");
+  rerun(fuzz::sparse_variant(subject), "on sparse data");
 }
 
 Result CheckedCase::run(const Case& related) {

@@ -23,6 +23,8 @@ void inference(CheckedCase& checked);
 // Against other oracles than the step-anchored bound.
 void against_truth(CheckedCase& checked);
 void finite_differences(CheckedCase& checked);
+/// In a network that drops values between its layers, whatever the mask.
+void dropout(CheckedCase& checked);
 void drift(CheckedCase& checked);
 
 /// The case's sequences, on either side of enough zeros to take a tensor past 2^31 elements.

@@ -6,6 +6,7 @@
 #include "harness/properties/experiments.h"
 #include "harness/worker/task.h"
 #include "layers/graph.h"
+#include "layers/network.h"
 
 namespace seqparity::experiments {
 namespace {
@@ -166,9 +167,9 @@ void cut_into_chunks(CheckedCase& checked) {
   }
   const std::vector<std::string>& withheld = checked.backend.support_for(layer, whole.dtype)->withheld;
   for (const std::string& name : whole.wanted_names()) {
-    if (!contains(withheld, name)) whole.wanted.push_back(name);
+    if (!contains(withheld, without_part(name))) whole.wanted.push_back(name);
   }
-  if (!layer.recurrent || checked.backend.reason_to_skip(whole)) return;
+  if (!layer.recurrent || layer.sides() == 2 || checked.backend.reason_to_skip(whole)) return;
 
   // A stream is cut once, between two of its sequences; otherwise each sequence is cut somewhere.
   Pieces first = fuzz::pieces_of(whole);
@@ -192,8 +193,10 @@ void cut_into_chunks(CheckedCase& checked) {
   if (checked.backend.reason_to_skip(start)) return;
   const Result so_far = checked.run(start);
   for (const State& state : forward_graph(layer, whole.attributes, validate(whole)).states) {
-    if (!so_far.contains(state.final)) return;
-    rest.tensors[state.initial] = so_far.at(state.final);
+    for (const Part& part : layer.parts) {
+      if (!so_far.contains(state.final + part.suffix)) return;
+      rest.tensors[state.initial + part.suffix] = so_far.at(state.final + part.suffix);
+    }
   }
   if (checked.backend.reason_to_skip(rest)) return;
   const std::string when = "when the state is carried over from an earlier call";

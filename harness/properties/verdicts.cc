@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "fuzz/classes.h"
 #include "layers/graph.h"
 #include "oracle/judge.h"
 
@@ -53,14 +54,25 @@ std::optional<Range> implied_range(const Case& subject, const Graph& graph, Node
 Judgement Judging::judge(const Case& asked, const Result& result, bool random_data) const {
   const std::optional<Case> given = as_given ? as_given(asked, result) : std::nullopt;
   const Case& subject = given ? *given : asked;
-  if (!recomputes_forward) return seqparity::judge(subject, result, contract, random_data);
+  const auto judged = [&](const Result& tensors) {
+    Judgement judgement = seqparity::judge(subject, tensors, contract, {.random_data = random_data});
+    // On values that were drawn to be extreme, what is only unlikely says nothing.
+    for (TensorJudgement& tensor : judgement.tensors) {
+      if (tensor.by_sensitivity && tensor.verdict == Verdict::suspect && !subject.data.empty() &&
+          !fuzz::has_ordinary_values(subject))
+        tensor.verdict = Verdict::inconclusive;
+    }
+    summarise(subject, judgement);
+    return judgement;
+  };
+  if (!recomputes_forward) return judged(result);
   Result outputs;
   Result gradients;
   for (const auto& [name, tensor] : result)
     (subject.layer->tensor(name).role == Role::output ? outputs : gradients)[name] = tensor;
-  Judgement judgement = seqparity::judge(subject, outputs, contract, random_data);
+  Judgement judgement = judged(outputs);
   if (gradients.empty()) return judgement;
-  const Judgement backward = seqparity::judge(subject, gradients, contract, random_data);
+  const Judgement backward = judged(gradients);
   judgement.backward = backward.backward;
   judgement.tensors.insert(judgement.tensors.end(), backward.tensors.begin(), backward.tensors.end());
   std::erase_if(judgement.not_judged, [&](const std::string& name) { return gradients.contains(name); });
@@ -95,6 +107,7 @@ std::vector<Finding> bound_findings(const Judgement& judgement, const Vocabulary
 
 std::optional<Finding> range_finding(const Case& subject, const Result& result, const Contract& contract,
                                      const Vocabulary& names) {
+  if (subject.layer->is_network()) return std::nullopt;
   const Graph graph = forward_graph(*subject.layer, subject.attributes, validate(subject));
   for (const auto& [name, tensor] : result) {
     const Output* output = graph.find_output(name);

@@ -9,6 +9,7 @@
 #include "fuzz/shrink.h"
 #include "harness/commands/rows.h"
 #include "harness/properties/verdicts.h"
+#include "layers/network.h"
 
 namespace seqparity {
 namespace {
@@ -38,12 +39,12 @@ std::string file_word(std::string word) {
 std::optional<Finding> same_finding(const Outcome& outcome, const Finding& finding, const Vocabulary& names) {
   for (const Finding& other : outcome.findings) {
     if (other.property == finding.property && other.explanation == finding.explanation &&
-        other.tensor == finding.tensor)
+        without_part(other.tensor) == without_part(finding.tensor))
       return other;
   }
   // An outcome's findings name only the first tensor that is outside the bound.
   for (const TensorJudgement& tensor : outcome.judgement.tensors) {
-    if (tensor.name == finding.tensor && tensor.verdict == Verdict::fail &&
+    if (without_part(tensor.name) == without_part(finding.tensor) && tensor.verdict == Verdict::fail &&
         finding.property == text(name_of(tensor.direction), "_bound"))
       return finding_for(tensor, finding.property, names);
   }
@@ -115,8 +116,8 @@ std::optional<Explanation> Triage::cause_of(const Case& subject, const Finding& 
 
 void Triage::explain(const Case& subject, const Finding& lead, Outcome& outcome) {
   if (!lead.diagnosis.empty()) return apply_cause(outcome, cause_of(subject, lead), names_for(subject));
-  Record& record = records_[{subject.layer, subject.dtype, lead.property}];
-  std::vector<Explanation>& causes = causes_[subject.layer];
+  Record& record = records_[{&subject.layer->cell(), subject.dtype, lead.property}];
+  std::vector<Explanation>& causes = causes_[&subject.layer->cell()];
   for (const Explanation& known : causes) {
     if (still_fits(kernel(), subject, known)) return apply_cause(outcome, known, names_for(subject));
   }
@@ -150,7 +151,7 @@ void Triage::explain_and_shrink(const Case& subject, Outcome& outcome) {
 
   for (std::size_t i = 0; i < (settings_.stop_at_first_failure ? 1 : unexplained.size()); ++i) {
     Finding& finding = outcome.findings[i];
-    Record& record = records_[{subject.layer, subject.dtype, finding.property}];
+    Record& record = records_[{&subject.layer->cell(), subject.dtype, finding.property}];
     if (!record.saved.emplace(finding.explanation, waiver_for(subject, finding)).second) continue;
     last_shrunk_ = ++shrinks_ <= kMostShrinks ? small_case(subject, unexplained[i], finding) : subject;
     save(*last_shrunk_, finding);
@@ -185,8 +186,10 @@ const Waiver* Triage::waiver_for(const Case& subject, const Finding& finding) co
 bool Triage::has_same_cause(const Case& small, const Finding& finding) {
   const auto fits = [&](const Explanation& cause) { return still_fits(kernel(), small, cause); };
   std::vector<Explanation> rivals;
-  for (const Explanation& cause : causes_[small.layer]) {
-    if (cause.words == finding.diagnosis && !fits(cause)) return false;
+  for (const Explanation& cause : causes_[&small.layer->cell()]) {
+    const bool is_own =
+        small.layer->is_network() ? cause.id == finding.explanation : cause.words == finding.diagnosis;
+    if (is_own && !fits(cause)) return false;
     if (finding.explanation.empty()) rivals.push_back(cause);
   }
   for (const Waiver& waiver : waivers_) {
@@ -209,7 +212,7 @@ std::pair<Case, Finding> Triage::shrunk(const Case& subject, const Finding& unex
     const auto fails = [&](const Case& candidate) {
       if (settings_.interrupted()) return false;
       if (fresh) runner_->restart();
-      return same_finding(examine(candidate, hangs ? 1.0 / 32 : 1), unexplained, names_for(subject)) &&
+      return same_finding(examine(candidate, hangs ? 1.0 / 32 : 1), unexplained, names_for(candidate)) &&
              (!by_cause || has_same_cause(candidate, explained));
     };
     return fuzz::shrink(subject, fails, hangs ? 60 : 600);
@@ -221,7 +224,7 @@ std::pair<Case, Finding> Triage::shrunk(const Case& subject, const Finding& unex
     Case small = shrink(fresh, false);
     if (!has_same_cause(small, explained)) small = shrink(fresh, true);
     runner_->restart();
-    if (const std::optional<Finding> same = same_finding(examine(small), unexplained, names_for(subject)))
+    if (const std::optional<Finding> same = same_finding(examine(small), unexplained, names_for(small)))
       return {std::move(small), *same};
   }
   return {subject, unexplained};
@@ -238,7 +241,14 @@ Case Triage::small_case(const Case& subject, const Finding& unexplained, Finding
   finding.message = same.message;
   finding.miss = same.miss;
   if (finding.explanation.empty() && !finding.diagnosis.empty())
-    finding.diagnosis = without_cause(finding, names_for(subject));
+    finding.diagnosis = without_cause(finding, names_for(small));
+  // With fewer layers, those that are left have other numbers.
+  if (const std::optional<Explanation> cause =
+          subject.layer->is_network() ? cause_of(small, same) : std::nullopt;
+      cause && cause->id == finding.explanation && !cause->words.empty()) {
+    finding.diagnosis = cause->words;
+    finding.site = cause->site;
+  }
   return std::move(small);
 }
 

@@ -29,6 +29,7 @@ Experiment experiment_named(const std::string& property) {
       {"truth", against_truth},
       {"finite_differences", finite_differences},
       {"drift", drift},
+      {"dropout", dropout},
       {"large_indices", large_indices},
       {text(name_of(Claim::threads)), thread_counts},
       {text(name_of(Claim::batch)), any_batch},

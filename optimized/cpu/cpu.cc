@@ -1,5 +1,6 @@
 #include "optimized/cpu/cpu.h"
 
+#include "cases/network_pass.h"
 #include "core/text.h"
 #include "optimized/cpu/backends.h"
 #include "optimized/cpu/layers.h"
@@ -108,6 +109,7 @@ Backend backend() {
   Backend result = make_backend("cpu", kernels<float>(), kernels<double>());
   result.claims = all_claims();
   result.code_path = current_target().name;
+  add_networks(result);
   return result;
 }
 

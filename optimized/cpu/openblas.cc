@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "cases/network_pass.h"
 #include "core/text.h"
 #include "optimized/cpu/backends.h"
 #include "optimized/cpu/layers.h"
@@ -120,6 +121,7 @@ template const Kernels<double>& kernels();
 
 Backend backend() {
   Backend result = make_backend("openblas", kernels<float>(), kernels<double>());
+  add_networks(result);
   result.claims = {Claim::rerun, Claim::inference, Claim::gradient_subset};
   result.code_path = text(current_target().name, ", OpenBLAS ", openblas_get_corename());
   return result;

@@ -198,7 +198,7 @@ UserKernel kernel_declared_by(nb::handle declared) {
     }
     apply_limits(word("limits") + " accumulate=false misaligned=false", layer, declaration.limits);
     Names takes = words("takes");
-    if (own && own->layer == &layer)
+    if (own && &own->layer->cell() == &layer)
       add_demanded(*own, words("on_demand"), data_format, declaration.limits, takes);
     declaration.tensors = tensors_but(words("without"), nb::cast<bool>(declared["backward"]), layer,
                                       tensors_with(takes, layer, data_format));

@@ -75,12 +75,20 @@ nb::tuple run(nb::handle plain, const std::string& backend, const std::string& p
                         to_json(report));
 }
 
-std::string judge_plain(const std::string& json, nb::handle plain, nb::handle result, bool forward_only) {
+std::string judge_plain(const std::string& json, nb::handle plain, nb::handle result, bool forward_only,
+                        const nb::callable& progress) {
   const Case subject = case_from_python(plain);
   std::vector<Result> readings = results_from_python(subject, result);
   const nb::gil_scoped_release released;
   Report report = parse_report(json, "report");
-  judge_result(subject, worst_reading(subject, std::move(readings), {}), forward_only, "result", {}, report);
+  Settings settings{.jobs = static_cast<int>(this_machine().cores)};
+  settings.progress = [&, last = Index{-1}](const std::string& /*source*/, Index percent,
+                                            Index /*total*/) mutable {
+    if (std::exchange(last, percent) == percent) return;
+    const nb::gil_scoped_acquire acquired;
+    progress(percent);
+  };
+  judge_result(subject, std::move(readings), forward_only, "result", settings, report);
   return to_json(report);
 }
 

@@ -38,12 +38,12 @@ std::string as_file(Metadata metadata, const Tensors& tensors) {
   return encode_safetensors(view);
 }
 
-/// A flag as a bool, a number as a float or None, and the others as strings.
+/// A flag as a bool, a count as an int, a number as a float or None, and the others as strings.
 nb::object attribute_value(const AttributeSpec& spec, const std::string& value) {
   if (spec.kind == AttributeSpec::Kind::number)
     return value == spec.default_value() ? nb::none() : nb::object(nb::float_(nb::cast(value)));
   if (value == "true" || value == "false") return nb::bool_(value == "true");
-  return nb::cast(value);
+  return spec.of_network ? nb::object(nb::int_(nb::cast(value))) : nb::cast(value);
 }
 
 }  // namespace

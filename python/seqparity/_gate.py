@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, Unpack
 
 from . import _native
-from ._case import Case, Path, as_case
+from ._case import Case, Path, as_case, as_text
 from ._errors import Error
 from ._kernel import Calls, Declarations, Kernel, KernelFunction, as_list
 from ._models import RECURRENT, WIRING
@@ -73,14 +73,20 @@ def as_kernel(subject: Any, layer: Layers, declarations: dict[str, Any]) -> Kern
     )
 
 
-def weights_by_name(weights: Weights, layers: list[str]) -> Mapping[str, Case | None]:
+def takes_networks(limits: Mapping[str, object]) -> bool:
+    return "num_layers" in limits or "bidirectional" in limits
+
+
+def weights_by_name(weights: Weights, layers: list[str], limits: Mapping[str, object]) -> Mapping[str, Case | None]:
     if weights is None or isinstance(weights, Case):
         return {"": weights}
     asked = [name for name in layers if name in RECURRENT] if "rnn" in layers else None
     if is_torch_module(weights):
         from . import pytorch
 
-        weights = pytorch.weights(weights, asked)
+        takes_one_layer = not {"1", "any"}.isdisjoint(as_text(limits.get("num_layers", 1)).split(","))
+        networks = pytorch.weights(weights, asked, whole=True) if takes_networks(limits) else {}
+        weights = (pytorch.weights(weights, asked) if takes_one_layer else {}) | networks
     elif isinstance(weights, str | os.PathLike):
         if not os.fspath(weights).lower().endswith(".onnx"):
             return {"": Case.load(weights)}
@@ -184,10 +190,10 @@ def examine(
     examination = Examination(command, seed, options)
     kernel = as_kernel(subject, layer, options)
     layers = [name.lower() for name in as_list(kernel.layer if isinstance(kernel, Kernel) else layer)]
-    parts = weights_by_name(weights, layers)
+    parts = weights_by_name(weights, layers, kernel.limits if isinstance(kernel, Kernel) else {})
     if callable(kernel) and not layers and any(case and case.layer == "rnn" for case in parts.values()):
         raise Error('the weights have a plain RNN, which a Python kernel gets only with layer="rnn"')
-    if len(parts) > 1:
+    if len(parts) > 1 and not any(case and takes_networks(case.attributes) for case in parts.values()):
         examination.data["notes"].append(WIRING)
     if "seconds" in settings:
         settings["seconds"] /= len(parts)

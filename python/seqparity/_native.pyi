@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from ._arrays import Plain
@@ -18,7 +19,7 @@ def write_text(path: str, text: str, /) -> None: ...
 
 # Without a result, the report says why.
 def run(case: PlainCase, backend: str, program: str, /) -> tuple[dict[str, Plain] | None, str]: ...
-def judge(report: str, case: PlainCase, result: dict[str, Plain], forward_only: bool, /) -> str: ...
+def judge(report: str, case: PlainCase, result: dict[str, Plain], forward_only: bool, progress: Callable[[int], None], /) -> str: ...
 
 # Replays options["case"], fuzzes for options["cases"], or else runs the gate, and adds that to the report.
 def examine(

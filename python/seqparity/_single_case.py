@@ -1,8 +1,11 @@
 """Running and judging one case."""
 
+import contextlib
 import copy
 import os
-from collections.abc import Mapping
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
 
 from . import _native
 from ._arrays import Array, ArrayLike, from_plain, to_plain
@@ -30,6 +33,24 @@ def run(case: Case | Path, backend: Path = "cpu", *, threads: int | None = None)
     raise Error(f"{backend} gave no result: {reasons[0]}")
 
 
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[int], None]]:
+    """Shows a percentage on a terminal, once the work has taken a while. Ctrl-C is noticed there too."""
+    shown_after, shown = time.monotonic() + 2, False
+
+    def show(percent: int) -> None:
+        nonlocal shown
+        if time.monotonic() > shown_after and sys.stderr is not None and sys.stderr.isatty():
+            shown = True
+            print(f"\r\x1b[Kjudging: {percent}%", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
 def judge(
     case: Case | Path, result: Mapping[str, ArrayLike], *, contract: str = "", forward_only: bool = False
 ) -> Report:
@@ -42,4 +63,5 @@ def judge(
     if contract:
         metadata["contract"] = contract
     report = _native.new_report("judge", None, False, "")
-    return Report(_native.judge(report, (metadata, tensors), to_plain(result), forward_only))
+    with _progress() as show:
+        return Report(_native.judge(report, (metadata, tensors), to_plain(result), forward_only, show))

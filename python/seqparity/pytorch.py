@@ -3,10 +3,8 @@
 import contextlib
 import copy
 import functools
-import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
-from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,8 @@ from ._arrays import as_array, type_name
 from ._case import Case
 from ._errors import Error, Unsupported
 from ._kernel import CONTRACT, Kernel, exit_raises, is_interruption
-from ._models import WIRING, layers_to_take
+from ._models import layers_to_take
+from ._torch_modules import borrowed, compiled_like, dropout_of, dropping, is_alike, is_patched, uncompiled
 
 __all__ = ["kernel", "weights"]
 
@@ -25,7 +24,6 @@ _PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 _PROJECTION = "weight_hr_l0"
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 _STOCK = tuple(getattr(torch.nn, layer.upper() + kind) for layer in _GATES for kind in ("", "Cell"))
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _TF32 = "cuDNN's use of TF32 was turned off, unless the contract is tf32."
 
 
@@ -54,20 +52,36 @@ def _nonlinearity(module: Any) -> str:
     return getattr(module, "nonlinearity", "tanh")
 
 
-def weights(model: Any, layers: str | Sequence[str] | None = None) -> dict[str, Case]:
+def _stack_of(suffixes: list[str]) -> dict[str, Any]:
+    both = "_l0_reverse" in suffixes
+    return {"num_layers": len(suffixes) // (1 + both), "bidirectional": both}
+
+
+def _stack_in(case: Case) -> dict[str, Any]:
+    """The keywords that make a module the case's network. None for a single layer."""
+    usual = {"num_layers": 1, "bidirectional": False, "dropout": None}
+    return {key: case.attributes[key] for key, value in usual.items() if case.attributes.get(key, value) != value}
+
+
+def weights(model: Any, layers: str | Sequence[str] | None = None, *, whole: bool = False) -> dict[str, Case]:
     """A case with the parameters of each layer and direction of the recurrent modules in a module.
 
-    By default those are its GRUs and LSTMs or, if it has neither, its plain RNNs.
+    By default those are its GRUs and LSTMs or, if it has neither, its plain RNNs. With `whole`, a stacked or
+    bidirectional module gives one case, of its network.
     """
     parts = [(path, module, _layer_of(module) or "") for path, module in model.named_modules()]
     taken = layers_to_take(layers, [layer for _, _, layer in parts], type(model).__name__)
     cases = {}
     for path, module, layer in parts:
-        for suffix in _suffixes(module) if layer in taken else []:
-            found = {f"{name}_l0": getattr(module, name + suffix, None) for name in _PARAMETERS}
+        suffixes = _suffixes(module) if layer in taken else []
+        for suffix in [""] if whole and len(suffixes) > 1 else suffixes:
+            names = {f"{name}_l0": name + suffix for name in _PARAMETERS}
+            if whole and len(suffixes) > 1:
+                names = {name + each: name + each for name in _PARAMETERS for each in suffixes}
+            found = {ours: getattr(module, theirs, None) for ours, theirs in names.items()}
             first: Any = found["weight_ih_l0"]
             found["input"] = np.zeros((1, 1, first.shape[1]))
-            cases[(path + suffix).lstrip("_") or "cell"] = Case(
+            cases[(path + suffix).lstrip("_") or ("network" if len(suffixes) > 1 else "cell")] = Case(
                 layer,
                 found,
                 dtype=type_name(first.dtype),
@@ -94,13 +108,14 @@ def _unroll(cell: Any, packed: Any, states: list[Any]) -> tuple[Any, list[Any]]:
 
 
 def _forward(module: Any, case: Case, leaves: dict[str, Any]) -> dict[str, Any]:
-    """In the slot of the case's direction, if the module has two."""
+    """A single layer runs in the slot of its direction, if the module has two."""
     data, (rows, width) = leaves["input"], case.tensors["weight_hh_l0"].shape
     names = ["h_0", "c_0"] if case.layer == "lstm" else ["h_0"]
     # A projection narrows the hidden state, but not the cell.
-    zeros = [data.new_zeros(1, data.shape[1], columns) for columns in (width, rows // 4)[: len(names)]]
+    parts = sum(name.startswith("weight_hh") for name in case.tensors)
+    zeros = [data.new_zeros(parts, data.shape[1], columns) for columns in (width, rows // 4)[: len(names)]]
     states = [leaves.get(name, zero) for name, zero in zip(names, zeros, strict=True)]
-    is_cell, both = hasattr(module, "weight_hh"), hasattr(module, "weight_hh_l0_reverse")
+    is_cell, both = hasattr(module, "weight_hh"), parts == 1 and hasattr(module, "weight_hh_l0_reverse")
     slot = int(case.attributes["reverse"])
     if both:
         states = [torch.cat(pair if slot else pair[::-1]) for pair in zip(zeros, states, strict=True)]
@@ -129,22 +144,25 @@ def _compute(module: Any, case: Case, device: Any) -> dict[str, Any]:
     real = {name: array for name, array in case.tensors.items() if name != "lengths"}
     leaves = {name: torch.from_numpy(array).to(device, dtype) for name, array in real.items()}
     own = "" if hasattr(module, "weight_hh") else "_l0_reverse" if case.attributes["reverse"] else "_l0"
+    stack = _stack_in(case)
     with torch.no_grad():
         for suffix in _suffixes(module):
             for name in _PARAMETERS:
                 parameter = getattr(module, name + suffix, None)
                 if parameter is None:
                     continue
-                if suffix == own and f"{name}_l0" in leaves:
-                    parameter.copy_(leaves[f"{name}_l0"])
-                    leaves[f"{name}_l0"] = parameter
+                ours = name + suffix if stack else f"{name}_l0" if suffix == own else None
+                if ours in leaves:
+                    parameter.copy_(leaves[ours])
+                    leaves[ours] = parameter
                 else:
                     parameter.zero_()
     sources = [name.removeprefix("grad_") for name in case.wanted if name.startswith("grad_")]
     for name, leaf in leaves.items():
         leaf.requires_grad_(name in sources)
 
-    with torch.set_grad_enabled(not case.inference):
+    masks = dropping(module, stack.get("dropout", 0.0), device) if stack else contextlib.nullcontext()
+    with torch.set_grad_enabled(not case.inference), masks:
         result = _forward(module.train(not case.inference), case, leaves)
         if sources:
             seeded = [name for name in result if f"grad_{name}" in leaves] or ["output"]
@@ -195,77 +213,8 @@ def _cudnn_without_tf32() -> Iterator[None]:
         yield
 
 
-def _uncompiled(module: Any) -> Any:
-    """What torch.compile(module) wraps, or else the module."""
-    return _uncompiled(module._orig_mod) if "dynamo_ctx" in vars(module) else module
-
-
-def _compiled_like(original: Any, fresh: Any) -> Any:
-    """Compiles the same parts of a copy or a new instance, with the same backend and options.
-
-    A copy loses the effect of `module.compile()`, or keeps compiled methods that are bound to the original.
-    """
-    twins: dict[int, Any] = {}
-    methods: list[tuple[Any, str, Any]] = []
-
-    def visit(old: Any, new: Any) -> Any:
-        if _uncompiled(old) is not old:
-            return old.dynamo_ctx(visit(old._orig_mod, _uncompiled(new)))
-        twins[id(old)] = new
-        methods.extend((new, *item) for item in vars(old).items() if inspect.isfunction(item[1]))
-        for name, child in old._modules.items():
-            if child is not None and new._modules.get(name) is not None:
-                new._modules[name] = visit(child, new._modules[name])
-        return new
-
-    fresh = visit(original, fresh)
-    for owner, name, wrapper in methods:
-        method = inspect.unwrap(wrapper, stop=inspect.ismethod)
-        twin = twins.get(id(getattr(method, "__self__", None)))
-        if twin is not None and hasattr(wrapper, "_torchdynamo_orig_callable"):
-            compile_again = inspect.getclosurevars(wrapper).nonlocals["self"]
-            vars(owner)[name] = compile_again(MethodType(method.__func__, twin))
-    return fresh
-
-
-def _is_patched(module: Any) -> bool:
-    """Whether it has hooks or replaced methods, which its class lacks and a copy may lose."""
-
-    def replaces(part: Any, name: str, value: Any) -> bool:
-        if not callable(value) or not inspect.isfunction(getattr(type(part), name, None)):
-            return False
-        only_compiled = hasattr(value, "_torchdynamo_orig_callable") and inspect.unwrap(
-            value, stop=inspect.ismethod
-        ) == MethodType(getattr(type(part), name), part)
-        return _uncompiled(part) is part and not only_compiled
-
-    return any(weight._backward_hooks for weight in module.parameters()) or any(
-        any(getattr(part, hooks) for hooks in _HOOKS)
-        or any(replaces(part, *item) for item in vars(part).items())
-        for part in module.modules()
-    )
-
-
-@contextlib.contextmanager
-def _borrowed(module: Any) -> Iterator[None]:
-    """Puts back what `_compute` changes in a module."""
-    weights = [(weight, weight.detach().clone(), weight.requires_grad) for weight in module.parameters()]
-    modes = [(part, part.training) for part in module.modules()]
-    try:
-        yield
-    finally:
-        for weight, values, requires_grad in weights:
-            weight.requires_grad_(False).copy_(values).requires_grad_(requires_grad)
-        for part, training in modes:
-            part.training = training
-
-
 def _obstacle(module: Any, suffixes: list[str]) -> str | None:
     """Why a patched module cannot be run on a case."""
-    if "_l1" in suffixes:
-        return (
-            "a stack with hooks or replaced methods cannot be run; pass a function that makes one such layer"
-        )
     found = (getattr(module, name + suffix, None) for name in _PARAMETERS for suffix in suffixes)
     if any(weight is not None and not isinstance(weight, torch.nn.Parameter) for weight in found):
         return "a hook computes its weights, so they cannot be set; pass its class, with weights=the module"
@@ -290,22 +239,51 @@ def _accepts(factory: Callable[..., Any], **keywords: object) -> bool:
     return True
 
 
+def _can_rebuild(module: Any, suffixes: list[str], keywords: dict[str, object]) -> bool:
+    """Whether its class makes the same stack from PyTorch's usual arguments."""
+    rows, columns = module.weight_ih_l0.shape
+    own = {key: value for key, value in _stack_of(suffixes).items() if value is not False}
+    extras = {"proj_size": _projected_width(module, "_l0"), "dropout": dropout_of(module)}
+    own |= keywords | {key: value for key, value in extras.items() if value}
+    if getattr(module, "bias_ih_l0", None) is None:
+        own["bias"] = False
+    if _nonlinearity(module) != "tanh":
+        own["nonlinearity"] = _nonlinearity(module)
+    try:
+        with torch.random.fork_rng(devices=[]), exit_raises():
+            return is_alike(module, type(module)(columns, rows // _GATES[_layer_of(module) or ""], **own))
+    except (Exception, SystemExit):
+        return False
+
+
+def _stack_limits(factory: Callable[..., Any], depth: int, reverses: bool) -> dict[str, object]:
+    """The networks that a class or a function can make."""
+    limits: dict[str, object] = {"bidirectional": "any"} if reverses else {}
+    if _accepts(factory, num_layers=2) and hasattr(uncompiled(_sample(factory, num_layers=2)), "weight_hh_l1"):
+        limits["num_layers"] = sorted({1, 2, 3, 4, depth})
+        if _accepts(factory, num_layers=2, dropout=0.5):
+            limits["dropout"] = "any"
+    return limits
+
+
 def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     """A kernel for a module, a module's class, or a function `(input_size, hidden_size)` that makes one.
 
     A class or a function is checked at every width, and also without bias and in reverse if it takes the
     keywords `bias` and `bidirectional`, and with tanh and relu if it takes `nonlinearity`. An LSTM's gets
-    `proj_size` if the check takes "weight_hr_l0" or its weights have one.
+    `proj_size` if the check takes "weight_hr_l0" or its weights have one. With `num_layers`, `bidirectional` and
+    `dropout`, it is checked as a network too.
 
-    A module with hooks or replaced methods is run itself, at its own sizes and type. Otherwise a stock or
-    stacked module stands for its class, with its own nonlinearity and with a projection if it has one. Any
-    other is copied and checked at its own sizes.
+    A module with hooks or replaced methods is run itself, at its own sizes and type. Otherwise a stock module,
+    or a stack that its class makes again from PyTorch's usual arguments, stands for that class, with its own
+    nonlinearity and with a projection if it has one; its depth and directions vary if it has several. Any other
+    is copied and checked at its own sizes.
 
     With `packed` false, it gets a plain tensor, and so sequences of one length. What is compiled in the
     module is compiled in its copies. cuDNN gets TF32 only under that contract.
     """
     is_instance = isinstance(module, torch.nn.Module)
-    sample = _uncompiled(module if is_instance else _sample(module))
+    sample = uncompiled(module if is_instance else _sample(module))
     layer, suffixes = _layer_of(sample), _suffixes(sample)
     if layer is None:
         inner = [path for path, part in sample.named_modules() if _layer_of(part)]
@@ -320,10 +298,13 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     if layer == "rnn":
         limits["activation"] = _nonlinearity(sample)
 
-    patched = is_instance and _is_patched(module)
+    patched = is_instance and is_patched(module)
     obstacle = _obstacle(sample, suffixes) if patched else None
 
-    keeps_sizes = patched or (is_instance and type(sample) not in _STOCK and "_l1" not in suffixes)
+    stack = _stack_of(suffixes)
+    is_custom = is_instance and type(sample) not in _STOCK
+    fixed: dict[str, object] = {"batch_first": True} if is_custom and getattr(sample, "batch_first", False) else {}
+    keeps_sizes = patched or (is_custom and not ("_l1" in suffixes and _can_rebuild(sample, suffixes, fixed)))
 
     if keeps_sizes:
         rows, columns = getattr(module, f"weight_ih{suffixes[0]}").shape
@@ -332,7 +313,11 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
             limits["projected_widths"] = projected_width
         if getattr(module, f"bias_ih{suffixes[0]}", None) is None:
             without += ["bias_ih_l0", "bias_hh_l0"]
-        reverses, drops_bias, sets_nonlinearity = len(suffixes) == 2, False, False
+        reverses, drops_bias, sets_nonlinearity = stack["bidirectional"] and "_l1" not in suffixes, False, False
+        if "_l1" in suffixes:
+            limits |= stack | ({"dropout": dropout_of(sample)} if dropout_of(sample) else {})
+        elif reverses:
+            limits["bidirectional"] = "any"
 
         def factory(*sizes: int, **keywords: object) -> Any:
             return copy.deepcopy(sample)
@@ -342,12 +327,21 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
         sets_nonlinearity = layer == "rnn" and _accepts(factory, nonlinearity="relu")
         if sets_nonlinearity and not is_instance:
             limits["activation"] = ["tanh", "relu"]
+        if "_l1" in suffixes and not is_instance and not _accepts(factory, num_layers=1):
+            limits, reverses = limits | stack, False
+        elif len(suffixes) > 1 or not is_instance:
+            limits |= _stack_limits(factory, stack["num_layers"], reverses)
     limits["reverse"] = "any" if reverses else False
+    varies_stack = not keeps_sizes and not isinstance(limits.get("num_layers"), int)
 
     sets_projection = functools.cache(lambda: _accepts(factory, proj_size=1))
 
     def keywords_for(case: Case, width: int) -> dict[str, object]:
-        keywords: dict[str, object] = {}
+        # A function may make a stack unless it is told otherwise.
+        single = {"num_layers": 1} if "_l1" in suffixes else {}
+        keywords = fixed | single | _stack_in(case) if varies_stack else {}
+        if case.attributes["reverse"] and _stack_in(case):
+            raise Unsupported("PyTorch has no stack that runs only in reverse")
         if drops_bias and "bias_ih_l0" not in case.tensors:
             keywords["bias"] = False
         if case.attributes["reverse"]:
@@ -366,7 +360,7 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     def build(sizes: tuple[int, int], dtype: str, **keywords: object) -> Any:
         with torch.random.fork_rng(devices=[]):
             built = factory(*sizes, **keywords).to(device, getattr(torch, dtype))
-        return _compiled_like(module, built) if is_instance else built
+        return compiled_like(module, built) if is_instance else built
 
     def compute(case: Case) -> dict[str, Any]:
         rows, columns = case.tensors["weight_ih_l0"].shape
@@ -380,12 +374,8 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
                 return _compute(built, case, device)
             if case.dtype != own_type or own_weight.device != torch.empty(0, device=device).device:
                 raise Unsupported(f"a patched module runs only as it is: {own_type} on {own_weight.device}")
-            with _borrowed(module):
+            with borrowed(module):
                 return _compute(module, case, device)
-
-    notes = [WIRING] if len(suffixes) > 1 or reverses else []
-    if torch.device(device).type == "cuda":
-        notes.append(_TF32)
 
     return Kernel(
         compute,
@@ -400,5 +390,5 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
         on_demand=[] if keeps_sizes else [_PROJECTION],
         limits=limits,
         threaded=True,
-        notes=notes,
+        notes=[_TF32] if torch.device(device).type == "cuda" else [],
     )

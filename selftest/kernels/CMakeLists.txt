@@ -6,7 +6,7 @@ endif()
 set(engine engine/engine.cc engine/sums.cc pass.cc)
 set(lists
   catalog.cc cell_faults.cc correct.cc formula_faults.cc gradient_faults.cc layout_faults.cc memory_faults.cc numeric_faults.cc
-  other_faults.cc raw_access.cc schedule_faults.cc shortcut_faults.cc kernels.cc)
+  other_faults.cc raw_access.cc schedule_faults.cc shortcut_faults.cc wiring_faults.cc kernels.cc)
 seqparity_library(selftest_engine SOURCES ${engine} USES seqparity::core PRIVATE_USES seqparity::reference)
 seqparity_library(selftest_kernels SOURCES ${lists} USES seqparity::selftest_engine)
 

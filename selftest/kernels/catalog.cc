@@ -43,6 +43,12 @@ Faults& Faults::takes(std::string_view extra) {
   return *this;
 }
 
+Faults& Faults::stacks(bool drops) {
+  Support& support = list_.back().backend.supports.front();
+  support.limits.take_networks(*support.layer, drops);
+  return *this;
+}
+
 Faults& Faults::only_warns() {
   list_.back().expect = SelftestKernel::Expect::warning;
   return *this;

@@ -38,6 +38,8 @@ class Faults {
   Faults& claims(Claim claim);
   /// An extra input, attribute or activation.
   Faults& takes(std::string_view extra);
+  /// It takes networks, and perhaps dropout.
+  Faults& stacks(bool drops = false);
   Faults& only_warns();
   Faults& needs_more(std::string_view reason);
   Faults& needs_large();
@@ -56,6 +58,9 @@ void add_memory_faults(std::vector<SelftestKernel>& list);
 void add_schedule_faults(std::vector<SelftestKernel>& list);
 void add_shortcut_faults(std::vector<SelftestKernel>& list);
 void add_other_faults(std::vector<SelftestKernel>& list);
+void add_wiring_faults(std::vector<SelftestKernel>& list);
+/// A correct float32 network with a fixed mask.
+Body dropping_rightly();
 void add_correct_kernels(std::vector<SelftestKernel>& list);
 
 }  // namespace seqparity::selftest

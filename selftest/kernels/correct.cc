@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "cases/network_pass.h"
 #include "core/text.h"
 #include "layers/all.h"
 #include "selftest/kernels/catalog.h"
@@ -175,7 +176,6 @@ void add_other_contracts(std::vector<SelftestKernel>& list) {
           eager ? "Rounds every elementwise operation, and accumulates products in float32"
                 : "Computes in float32, and rounds whole tensors and the carried state",
           body, {dtype}, contract);
-      list.back().stays_undecided = eager && dtype == DType::bfloat16;
     }
   }
 }
@@ -183,9 +183,18 @@ void add_other_contracts(std::vector<SelftestKernel>& list) {
 }  // namespace
 
 void add_correct_kernels(std::vector<SelftestKernel>& list) {
+  const Index first = std::ssize(list);
   add_orders_and_forms(list);
   add_partial_kernels(list);
   add_other_contracts(list);
+  for (auto kernel = list.begin() + first; kernel != list.end(); ++kernel) {
+    // Without its input's gradient, a layer cannot be stacked.
+    if (kernel->backend.supports.front().withheld.empty()) add_networks(kernel->backend);
+  }
+  Backend& dropping =
+      add(list, "dropout", "Drops values between layers, by a fixed mask", dropping_rightly());
+  dropping.supports = {{.layer = &rnn_layer()}, {.layer = &lstm_layer()}};
+  for (Support& support : dropping.supports) support.limits.take_networks(*support.layer, true);
 }
 
 }  // namespace seqparity::selftest

@@ -16,6 +16,7 @@ const std::vector<SelftestKernel>& selftest_kernels() {
     selftest::add_schedule_faults(list);
     selftest::add_shortcut_faults(list);
     selftest::add_other_faults(list);
+    selftest::add_wiring_faults(list);
     selftest::add_correct_kernels(list);
     return list;
   }();

@@ -21,8 +21,6 @@ struct SelftestKernel {
   std::string needs_more;
   /// Only a tensor of more than 2^31 elements shows the fault.
   bool needs_large = false;
-  /// Correct, but under a contract whose bounds are too wide for the gate to reach a pass.
-  bool stays_undecided = false;
 };
 
 /// The faulty kernels, then the correct ones. Some crash or hang, so run them in a worker process.

@@ -309,12 +309,12 @@ TEST(Bound, AnErrorThatIsOnlyUnlikelyIsSuspect) {
   const Case subject = drawn(gru_layer(), DType::float32, {}, fuzz::Lengths(100, 20));
   Result result = plain_result(subject);
   const Contract contract = contract_for(subject);
-  ASSERT_EQ(judge(subject, result, contract, true).backward, Verdict::pass);
+  ASSERT_EQ(judge(subject, result, contract, {.random_data = true}).backward, Verdict::pass);
   const oracle::Ball ball =
       oracle::bounds_for(subject, {"grad_bias"}, result, contract).tensors.at("grad_bias").balls(0, 0);
   result.at("grad_bias").set(0, ball.mid + ball.rad / 2);
   EXPECT_EQ(judge(subject, result, contract, false).backward, Verdict::pass);
-  EXPECT_EQ(judge(subject, result, contract, true).backward, Verdict::suspect);
+  EXPECT_EQ(judge(subject, result, contract, {.random_data = true}).backward, Verdict::suspect);
 }
 
 TEST(Contract, TakesAStatedActivationErrorAndNothingElse) {

@@ -180,8 +180,11 @@ TEST(ConventionFiles, EitherBiasGradientCanFail) {
   for (const char* name : {"grad_bias_ih_l0", "grad_bias_hh_l0"}) {
     Tensors theirs = library_result(subject, run_directly(reference::backend(), subject));
     theirs.at(name).set(7, theirs.at(name).get(7) + 0.01);
-    const Result reading = worst_reading(subject, native_results(subject, theirs), {});
-    EXPECT_EQ(judge(subject, reading, contract_for(subject)).backward, Verdict::fail) << name;
+    const std::vector<Result> readings = native_results(subject, theirs);
+    EXPECT_EQ(judge(subject, readings.front(), contract_for(subject), {.second_answers = &readings.back()})
+                  .backward,
+              Verdict::fail)
+        << name;
   }
 }
 

@@ -1,0 +1,104 @@
+#include "oracle/sensitivity/batch_sum.h"
+
+#include <cblas.h>
+
+namespace seqparity::oracle {
+namespace {
+
+constexpr Index kRowsAtOnce = 128;
+constexpr Lanes kOne{1};
+
+}  // namespace
+
+BatchSum::BatchSum(const Radii& radii, WeightView view, Index rows)
+    : radii_(radii),
+      view_(std::move(view)),
+      rows_(rows),
+      capacity_(std::min(rows, kRowsAtOnce)),
+      left_(kLanes * capacity_ * view_.rows),
+      right_(kLanes * capacity_ * view_.columns),
+      sums_((kLanes + 1) * view_.rows * view_.columns) {}
+
+void BatchSum::add(const Lanes* left, const Lanes* right, Index live) {
+  for (Index rank = 0; rank < live; ++rank) {
+    for (Index i = 0; i < view_.rows; ++i) {
+      const Lanes& value = left != nullptr ? left[i * live + rank] : kOne;
+      for (int lane = 0; lane < kLanes; ++lane)
+        left_[(lane * capacity_ + waiting_) * view_.rows + i] = value[lane];
+      left_is_exact_ = left_is_exact_ && variance(value) == 0;
+    }
+    for (Index j = 0; j < view_.columns; ++j) {
+      for (int lane = 0; lane < kLanes; ++lane)
+        right_[(lane * capacity_ + waiting_) * view_.columns + j] = right[j * live + rank][lane];
+    }
+    if (++waiting_ == capacity_) flush();
+  }
+}
+
+void BatchSum::flush() {
+  if (waiting_ == 0) return;
+  const auto multiply = [&](int left_lane, int right_lane, int to) {
+    const auto rows = static_cast<int>(view_.rows);
+    const auto columns = static_cast<int>(view_.columns);
+    cblas_dgemm(CblasRowMajor, CblasTrans, CblasNoTrans, rows, columns, static_cast<int>(waiting_), 1,
+                &left_[left_lane * capacity_ * rows], rows, &right_[right_lane * capacity_ * columns],
+                columns, 1, &sums_[to * view_.rows * columns], columns);
+  };
+  for (int lane = 0; lane < kLanes; ++lane) {
+    multiply(0, lane, lane);
+    if (lane > 0 && !left_is_exact_) multiply(lane, 0, lane);
+  }
+  for (Index at = 0; at < waiting_ * view_.rows; ++at) left_[at] *= left_[at];
+  for (Index at = 0; at < waiting_ * view_.columns; ++at) right_[at] *= right_[at];
+  multiply(0, 0, kLanes);
+  waiting_ = 0;
+  left_is_exact_ = true;
+}
+
+bool BatchSum::finish(Index stores, std::vector<Estimate>& tensor) {
+  flush();
+  const Index size = view_.rows * view_.columns;
+  const auto count = static_cast<double>(rows_ + 2);
+  const double storing = static_cast<double>(stores) * radii_.stored;
+  bool fits = true;
+  for (Index at = 0; at < size; ++at) {
+    Lanes total{};
+    for (int lane = 0; lane < kLanes; ++lane) total[lane] = sums_[lane * size + at];
+    Estimate& estimate = tensor[view_.at(at / view_.columns, at % view_.columns)];
+    const double squares = sums_[kLanes * size + at];
+    const double before = std::abs(estimate.value);
+    estimate.value += total[0];
+    estimate.variance += variance(total);
+    if (squares == 0 && total[0] == 0) continue;
+
+    const double most = std::sqrt(count * squares) + std::abs(total[0]) * kOwn;
+    const double typical = std::sqrt(total[0] * total[0] + squares) + before;
+    estimate.own.worst +=
+        (count * radii_.acc + storing) * (most + before) + 2 * radii_.operand * most + count * radii_.tiny;
+    // Like terms, as a constant upstream gradient gives, round alike; and small ones are lost in a large sum.
+    estimate.own.likely += (kLikelyWidth * radii_.acc * std::sqrt(count) +
+                            std::sqrt(storing * radii_.stored) + storing * storing / 4 + radii_.operand) *
+                               typical +
+                           std::sqrt(count) * radii_.tiny;
+    fits = fits && typical < radii_.rules.contract().huge / 4;
+  }
+  return fits;
+}
+
+void BatchSum::pull(const WeightView& view, const std::vector<Lanes>& probes, const Lanes* left,
+                    const Lanes* right, Index live, Lanes* to_left, Lanes* to_right) {
+  for (Index i = 0; i < view.rows; ++i) {
+    for (Index rank = 0; rank < live; ++rank) {
+      const double factor = left != nullptr ? left[i * live + rank][0] : 1;
+      Lanes total{};
+      for (Index j = 0; j < view.columns; ++j) {
+        const Lanes& probe = probes[view.at(i, j)];
+        add_scaled(to_right[j * live + rank], factor, probe);
+        add_scaled(total, right[j * live + rank][0], probe);
+      }
+      if (left != nullptr) add_scaled(to_left[i * live + rank], 1, total);
+    }
+  }
+}
+
+}  // namespace seqparity::oracle

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "layers/graph.h"
+#include "oracle/sensitivity/radii.h"
+
+namespace seqparity::oracle {
+
+/// One element of a result.
+struct Estimate {
+  double value = 0;
+  double variance = 0;
+  Radius own;  ///< Of its last rounding, which no site counts.
+};
+
+/// A gradient that sums transpose(left) @ right over all rows. Operands come as Sites lays them out.
+class BatchSum {
+ public:
+  /// A parameter's gradient has a view of one row, and no left operand.
+  BatchSum(const Radii& radii, WeightView view, Index rows);
+
+  void add(const Lanes* left, const Lanes* right, Index live);
+  /// Adds it to a tensor's estimates, which hold what the buffer held. A narrow kernel stores it `stores`
+  /// times. False if it may overflow.
+  bool finish(Index stores, std::vector<Estimate>& tensor);
+
+  /// Adds to the operands' adjoints what `probes` on the whole tensor give them.
+  static void pull(const WeightView& view, const std::vector<Lanes>& probes, const Lanes* left,
+                   const Lanes* right, Index live, Lanes* to_left, Lanes* to_right);
+
+ private:
+  void flush();
+
+  const Radii& radii_;
+  WeightView view_;
+  Index rows_;
+  Index capacity_;
+  Index waiting_ = 0;
+  bool left_is_exact_ = true;
+  std::vector<double> left_, right_;  ///< Rows that wait, lane by lane.
+  std::vector<double> sums_;          ///< Each lane, and then the sum of the terms' squares.
+};
+
+}  // namespace seqparity::oracle

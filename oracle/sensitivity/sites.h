@@ -1,0 +1,92 @@
+#pragma once
+
+#include <vector>
+
+#include "cases/case.h"
+#include "layers/graph.h"
+#include "oracle/sensitivity/radii.h"
+
+namespace seqparity::oracle {
+
+/// One step of one layer, with every operation a site of rounding. A node's elements lie column by column, so
+/// that a product takes all sequences and lanes at once.
+class Sites {
+ public:
+  /// `salt` keeps the signs of a network's parts apart. The case need not have its `input`.
+  Sites(const Graph& graph, const Case& subject, const Radii& radii, Index most_live, std::uint64_t salt);
+
+  /// Whether it can interpret all that the graph does.
+  static bool interprets(const Graph& graph);
+
+  /// With `recording`, pull() may follow.
+  void start(Index step, Index live, bool recording);
+  /// The caller fills in those of `previous`, `carried` and `rows`.
+  Lanes* value(NodeId id) { return nodes_[nodes_[id].owner].values.data() + nodes_[id].first * live_; }
+  Lanes* adjoint(NodeId id) { return nodes_[nodes_[id].owner].adjoints.data() + nodes_[id].first * live_; }
+  /// Of any other node, after its operands.
+  void evaluate(NodeId id);
+  /// Hands a node's adjoints to its operands, and counts what its own rounding allows.
+  void pull(NodeId id, Allowance& allowance);
+
+  /// What the kernel returned for a relu's value, in this step's layout. It tells the side of each kink.
+  void show(NodeId id, std::vector<double> values);
+
+  /// Whether a value has been NaN, or so large that a kernel may overflow.
+  bool open() const { return open_; }
+
+ private:
+  struct Site {
+    double value = 0;
+    Radius radius;
+    std::array<double, 3> slopes{};
+  };
+  struct Held {
+    NodeId owner = -1;  ///< The node whose memory it is a view of, or itself.
+    Index first = 0;
+    double terms = 1;          ///< How many it brings to a sum.
+    bool zero = false;         ///< It is absent, or a product with what is.
+    Index evaluated_for = -1;  ///< For what no step changes: the live sequences that it was laid out for.
+    int weight = -1;
+    std::vector<Lanes> values, adjoints;
+    std::vector<Site> sites;
+  };
+  struct Weight {
+    WeightView view;
+    std::vector<double> values, squares;
+    double rounding = 0;  ///< The relative change that a kernel may make to it.
+  };
+
+  void describe(NodeId id);
+  int weight_for(const WeightView& view);
+  std::uint64_t site_of(NodeId id) const { return salt_ + (static_cast<std::uint64_t>(id) << 32); }
+  std::uint64_t place_of(NodeId id, Index at) const { return (site_of(id) ^ step_key_) + at; }
+  void settle(NodeId id, Index at, const Site& site, Lanes& out);
+  template <int kOperands, class Compute>
+  void each(NodeId id, const Compute& compute);
+
+  void parameter(NodeId id);
+  void product(NodeId id);
+  void sum(NodeId id);
+  void activate(NodeId id);
+  void slope(NodeId id);
+  Ball relu_slope(NodeId activation, Index at);
+  void multiply_by(const Node& node, const std::vector<double>& weight, bool transposed, const double* from,
+                   Index columns, double* to, bool adds) const;
+
+  const Graph& graph_;
+  const Case& subject_;
+  const Radii& radii_;
+  std::uint64_t salt_;
+  std::vector<Held> nodes_;
+  std::vector<Weight> weights_;
+  std::array<double, 2> longest_{};  ///< The most terms of any sum, in forward and in backward.
+  std::vector<double> operand_squares_, squares_, shown_;
+  NodeId shown_node_ = -1;
+  Index most_live_;
+  Index live_ = 0;
+  std::uint64_t step_key_ = 0;
+  bool recording_ = false;
+  bool open_ = false;
+};
+
+}  // namespace seqparity::oracle
