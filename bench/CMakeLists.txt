@@ -19,7 +19,7 @@ endif()
 
 add_executable(judge_cost judge_cost.cc)
 seqparity_compile_options(judge_cost)
-target_link_libraries(judge_cost PRIVATE seqparity::fuzz seqparity::oracle seqparity::openblas)
+target_link_libraries(judge_cost PRIVATE seqparity::fuzz seqparity::oracle seqparity::cpu seqparity::openblas)
 
 add_executable(diagnosis_cost diagnosis_cost.cc)
 seqparity_compile_options(diagnosis_cost)

@@ -1,4 +1,4 @@
-// What judging a GRU costs beside computing it, and how that grows with the rows.
+// What judging a GRU, or a network, costs beside computing it, and how that grows with the rows.
 // Each measurement runs in a process of its own, so that the peak memory is its own too.
 
 #include <sys/resource.h>
@@ -37,7 +37,7 @@ double best_seconds(int repeats, const Work& work) {
   return best;
 }
 
-Case speech_case(Index more_sequences, Index longer, int threads) {
+Case speech_case(Index more_sequences, Index longer) {
   fuzz::Random random(1);
   fuzz::CaseRequest request{.classes = {{"width", "256"},
                                         {"upstream", "all"},
@@ -46,11 +46,33 @@ Case speech_case(Index more_sequences, Index longer, int threads) {
                                         {"bias", "random"},
                                         {"h0", "random"},
                                         {"input_weight", "absent"}},
-                            .threads = threads};
+                            .threads = 1};
   for (const AttributeSpec& spec : gru_layer().attributes) request.classes[spec.name] = spec.default_value();
   for (int s = 0; s < 32; ++s)
     request.lengths.insert(request.lengths.end(), more_sequences, longer * random.between(50, 200));
   return fuzz::generate(gru_layer(), DType::float32, request, random);
+}
+
+/// With weights of the size that PyTorch starts from.
+Case network_case(Index longer) {
+  fuzz::Random random(1);
+  fuzz::CaseRequest request{.classes = {{"num_layers", "3"},
+                                        {"width", "256"},
+                                        {"upstream", "all"},
+                                        {"wanted", "default"},
+                                        {"accumulate", "false"},
+                                        {"bias", "random"},
+                                        {"peephole", "absent"}},
+                            .lengths = fuzz::Lengths(4, 160 * longer),
+                            .widths = {{'I', 256}},
+                            .threads = 1};
+  fuzz::prefer_default_activations(lstm_layer(), request);
+  Case subject = fuzz::generate(lstm_layer(), DType::float32, request, random);
+  for (auto& [name, tensor] : subject.tensors) {
+    if (tensor.dtype() == DType::int64 || subject.layer->tensor(name).rows != Rows::shared) continue;
+    for (Index at = 0; at < tensor.size(); ++at) tensor.set(at, random.uniform(-1.0 / 16, 1.0 / 16));
+  }
+  return subject;
 }
 
 /// The kernel's calls alone, on buffers that exist already.
@@ -70,13 +92,14 @@ double kernel_seconds(const Backend& backend, const Case& subject) {
   });
 }
 
-Cost measure(Index more_sequences, Index longer, int threads) {
-  const Backend backend = openblas::backend();
-  const Case subject = speech_case(more_sequences, longer, threads);
+Cost measure(const Backend& backend, const Case& subject, int repeats, int threads) {
   const Result result = run_directly(backend, subject);
   Cost cost{subject.find("input")->rows(), kernel_seconds(backend, subject)};
-  cost.judge_seconds = best_seconds(more_sequences * longer > 1 ? 1 : 3, [&] {
-    if (judge(subject, result, contract_for(subject)).worst() == Verdict::fail) std::_Exit(1);
+  cost.judge_seconds = best_seconds(repeats, [&] {
+    if (judge(subject, result, contract_for(subject),
+              {.sensitivity = subject.layer->is_network(), .threads = threads})
+            .worst() > (subject.layer->is_network() ? Verdict::pass : Verdict::inconclusive))
+      std::_Exit(1);
   });
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
@@ -84,11 +107,11 @@ Cost measure(Index more_sequences, Index longer, int threads) {
   return cost;
 }
 
-Cost measure_apart(Index more_sequences, Index longer, int threads) {
+Cost measure_apart(const std::function<Cost()>& measure) {
   std::array<int, 2> ends{};
   Cost cost;
   if (pipe(ends.data()) == 0 && fork() == 0) {
-    cost = measure(more_sequences, longer, threads);
+    cost = measure();
     std::_Exit(write(ends[1], &cost, sizeof cost) == sizeof cost ? 0 : 1);
   }
   close(ends[1]);
@@ -101,20 +124,41 @@ Cost measure_apart(Index more_sequences, Index longer, int threads) {
   return cost;
 }
 
-}  // namespace
-
-int main() {
-  std::puts("GRU, float32, D = 256, 32 sequences of 50 to 200 steps, forward and backward");
-  std::puts("                       rows  openblas s  judge s  ratio  peak MB  time growth  memory growth");
-  const Cost base = measure_apart(1, 1, 1);
-  const auto print = [&](const char* name, const Cost& cost) {
+void print_table(const char* title, const std::vector<std::pair<const char*, std::function<Cost()>>>& rows) {
+  std::printf(
+      "%s\n                       rows    kernel s  judge s  ratio  peak MB  time growth  memory growth\n",
+      title);
+  std::optional<Cost> base;
+  for (const auto& [name, measure] : rows) {
+    std::fflush(stdout);
+    const Cost cost = measure_apart(measure);
+    if (!base) base = cost;
     std::printf("%-21s %5lld  %10.3f  %7.2f  %5.1f  %7.0f  %11.1f  %13.1f\n", name,
                 static_cast<long long>(cost.rows), cost.kernel_seconds, cost.judge_seconds,
                 cost.judge_seconds / cost.kernel_seconds, cost.megabytes,
-                cost.judge_seconds / base.judge_seconds, cost.megabytes / base.megabytes);
+                cost.judge_seconds / base->judge_seconds, cost.megabytes / base->megabytes);
+  }
+}
+
+}  // namespace
+
+int main() {
+  const auto network = [](Index longer, int threads) {
+    return [=] { return measure(cpu::backend(), network_case(longer), longer > 1 ? 1 : 2, threads); };
   };
-  print("openblas on 1 thread", base);
-  print("openblas on 2 threads", measure_apart(1, 1, 2));
-  print("10 x the sequences", measure_apart(10, 1, 1));
-  print("10 x the steps", measure_apart(1, 10, 1));
+  print_table(
+      "3-layer LSTM, float32, D = 256, 4 sequences of 160 steps, forward and backward; cpu on 1 thread",
+      {{"judge on 1 thread", network(1, 1)},
+       {"judge on 2 threads", network(1, 2)},
+       {"10 x the steps", network(10, 1)}});
+  const auto gru = [](Index more_sequences, Index longer) {
+    return [=] {
+      return measure(openblas::backend(), speech_case(more_sequences, longer),
+                     more_sequences * longer > 1 ? 1 : 3, 1);
+    };
+  };
+  print_table(
+      "GRU, float32, D = 256, 32 sequences of 50 to 200 steps, forward and backward, by its anchors; "
+      "openblas on 1 thread",
+      {{"as it is", gru(1, 1)}, {"10 x the sequences", gru(10, 1)}, {"10 x the steps", gru(1, 10)}});
 }

@@ -162,17 +162,15 @@ void try_summed_output(Failure& failure) {
   Tensor swapped = *got;
   swap_halves(swapped, false);
   if (swapped != *got) return;
-  const Balls& right = failure.lead_bounds();
+  Case forward = failure.subject;
+  drop_backward(forward);
+  forward.wanted = {"hidden"};
+  const Tensor right = run_in_double(forward).at("hidden");
+  swap_halves(swapped = right, false);
   for (const double factor : {1.0, 0.5}) {
-    bool fits = true;
-    for (Index at = 0; fits && at < got->size(); ++at) {
-      const Ball& own = right.cells()[at];
-      const Ball& other = right(at / right.columns(), (at + right.columns() / 2) % right.columns());
-      fits = error_over_bound(got->get(at),
-                              {factor * (own.mid + other.mid),
-                               own.rad + other.rad + failure.contract.elem * (own.mag() + other.mag())}) <= 1;
-    }
-    if (fits) {
+    Tensor sums = right;
+    for (Index at = 0; at < sums.size(); ++at) sums.set(at, factor * (right.get(at) + swapped.get(at)));
+    if (rms_distance(*got, sums) < std::sqrt(failure.contract.elem) * rms_distance(*got, right)) {
       return failure.accept({"halves_summed",
                              text(failure.names.tensor("hidden"), " holds the ", factor == 1 ? "sum" : "mean",
                                   " of the two directions, not one beside the other"),

@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "fuzz/values.h"
 #include "harness/guard/guarded_run.h"
+#include "layers/network.h"
 
 namespace seqparity {
 namespace {
@@ -139,14 +140,19 @@ class AdaptedCall {
     const TensorSpec& first = call_.layer->tensor(form.natives.front());
     if (declared_.always.contains(form.single_name))
       return subject_.allows(first) || (permutation_ && first.content == Content::input_weight);
+    if (form.role != Role::input) {
+      return std::any_of(form.natives.begin(), form.natives.end(),
+                         [&](const std::string& native) { return call_.tensors.contains(native); });
+    }
+    // The two biases come together, and so do a network's parts. An input comes as zeros if its gradient is
+    // wanted.
+    std::vector<std::string> owns = form.own;
+    if (form.biases == "1") owns.emplace_back("state_bias");
     const std::vector<std::string> wanted = subject_.wanted_names();
-    // The two biases come together, and an input comes as zeros if its gradient is wanted.
-    std::vector<std::string> natives = form.natives;
-    if (form.biases == "1" && form.role == Role::input)
-      natives.push_back("state_bias" + form.suffixes.front());
-    return std::any_of(natives.begin(), natives.end(), [&](const std::string& native) {
-      return call_.tensors.contains(native) ||
-             (form.role == Role::input && contains(wanted, "grad_" + native));
+    return std::any_of(owns.begin(), owns.end(), [&](const std::string& own) {
+      return subject_.has_any(own) || std::any_of(wanted.begin(), wanted.end(), [&](const std::string& name) {
+               return without_part(name) == "grad_" + own;
+             });
     });
   }
 

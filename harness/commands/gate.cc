@@ -21,18 +21,18 @@ fuzz::Recipe large_recipe(const Layer& layer, std::uint64_t seed) {
 std::vector<fuzz::Recipe> gate_recipes(const Backend& backend, const Settings& settings) {
   const std::vector<Support> supports = supports_in_scope(backend, settings);
   std::multimap<double, fuzz::Recipe> by_progress;
+  const auto add = [&](std::vector<fuzz::Recipe> plan) {
+    for (std::size_t i = 0; i < plan.size(); ++i)
+      by_progress.emplace(static_cast<double>(i) / static_cast<double>(plan.size()), std::move(plan[i]));
+  };
   for (const Support& support : supports) {
     std::vector<fuzz::Recipe> plan =
         fuzz::gate_plan(*support.layer, support.dtype, settings.seed, settings.quick);
     for (fuzz::Recipe& recipe :
          fuzz::extras_plan(*support.layer, support.dtype, support.limits, settings.seed, settings.quick))
       plan.push_back(std::move(recipe));
-    for (fuzz::Recipe& recipe :
-         fuzz::network_plan(*support.layer, support.dtype, support.limits, settings.seed, settings.quick))
-      plan.push_back(std::move(recipe));
-    for (std::size_t i = 0; i < plan.size(); ++i) {
-      by_progress.emplace(static_cast<double>(i) / static_cast<double>(plan.size()), std::move(plan[i]));
-    }
+    add(std::move(plan));
+    add(fuzz::network_plan(*support.layer, support.dtype, support.limits, settings.seed, settings.quick));
   }
   std::vector<fuzz::Recipe> recipes;
   recipes.reserve(by_progress.size());
