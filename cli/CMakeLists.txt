@@ -1,9 +1,7 @@
-seqparity_library(cli
+seqparity_library(cli LEVEL 0
   SOURCES arguments.cc commands.cc list.cc outputs.cc values.cc
   USES seqparity::selftest
   PRIVATE_USES CLI11::CLI11)
-# Parsing the arguments takes no time, but optimising CLI11 does.
-set_source_files_properties(arguments.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(seqparity main.cc)
 add_executable(seqparity::program ALIAS seqparity)

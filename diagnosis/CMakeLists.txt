@@ -1,4 +1,4 @@
-seqparity_library(diagnosis
+seqparity_library(diagnosis LEVEL 1
   SOURCES
     diagnosis.cc edits.cc equation_text.cc failure.cc reruns.cc sample.cc search.cc
     circumstances.cc conventions.cc gradients.cc location.cc patterns.cc precision.cc routing.cc state_in_place.cc

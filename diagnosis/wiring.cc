@@ -230,8 +230,10 @@ void try_stopped_gradient(Failure& failure) {
     if (tensor.verdict == Verdict::fail)
       highest = std::max(highest, network.parts[network.tensor(tensor.name).part].layer);
   }
-  if (failure.failed_forward() || !failure.open("gradient_stops")) return;
-  for (int layer = highest + 1; layer < network.depth() && failure.open("gradient_stops"); ++layer) {
+  if (failure.failed_forward()) return;
+  // If it stops below every layer, only the first one shows that by itself.
+  for (const int layer : {highest + 1, 1}) {
+    if (highest + 1 == network.depth() || !failure.open("gradient_stops")) return;
     Case below = fuzz::restacked(failure.subject, {0, layer});
     below.tensors.erase("grad_hidden");
     below.wanted.clear();
@@ -240,7 +242,9 @@ void try_stopped_gradient(Failure& failure) {
       return !entry.first.starts_with("grad_") || below.layer->find_tensor(entry.first) == nullptr;
     });
     if (judge(below, gradients, failure.contract, {.certify = false}).worst() != Verdict::pass) continue;
-    failure.accept({"gradient_stops", text("no gradient passes from layer ", layer, " to layer ", layer - 1),
+    failure.accept({"gradient_stops",
+                    layer > highest ? text("no gradient passes from layer ", layer, " to layer ", layer - 1)
+                                    : "no gradient passes from a layer to the one below",
                     text("input_weight_l", layer)});
   }
 }

@@ -1,4 +1,4 @@
-seqparity_library(formats
+seqparity_library(formats LEVEL 1
   SOURCES
     case_metadata.cc conventions.cc document.cc elements.cc file_io.cc files.cc forms.cc
     from_library.cc json_document.cc json_value.cc memory.cc npy.cc safetensors.cc saved_forms.cc translator.cc

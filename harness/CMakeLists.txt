@@ -1,4 +1,4 @@
-seqparity_library(harness
+seqparity_library(harness LEVEL 1
   SOURCES
     adapters/adapted_call.cc adapters/backends.cc adapters/declaration.cc adapters/kernel_adapter.cc
     adapters/plugin.cc adapters/plugin_cuda.cc adapters/plugin_description.cc

@@ -149,8 +149,12 @@ oracle::Balls bounds_behind(const TensorJudgement& tensor, const Case& subject, 
   if (!tensor.by_sensitivity)
     return oracle::bounds_for(subject, {tensor.name}, result, contract).tensors.at(tensor.name).balls;
   const oracle::JudgingScope scope;
-  const Result alone = {{tensor.name, result.at(tensor.name)}};
-  return oracle::Sensitivity(subject, alone, contract).bounds().tensors.at(tensor.name).balls;
+  Result needed = result;
+  std::erase_if(needed, [&](const auto& entry) {
+    return entry.first != tensor.name && subject.layer->tensor(entry.first).rows != Rows::ragged;
+  });
+  if (tensor.direction == Direction::forward) needed.erase("grad_input");
+  return oracle::Sensitivity(subject, needed, contract).bounds().tensors.at(tensor.name).balls;
 }
 
 double judging_memory(const Case& subject) {

@@ -2,6 +2,7 @@
 
 #include <type_traits>
 
+#include "cases/task.h"
 #include "reports/status.h"
 
 // The one list of each struct's fields, for JSON and for the workers' messages, in both directions:
@@ -102,6 +103,12 @@ void each_field(Like<Outcome> auto& outcome, const auto& visit) {
   visit("properties", outcome.properties);
   visit("findings", outcome.findings);
   visit("explanations", outcome.explanations);
+}
+
+void each_field(Like<Task> auto& task, const auto& visit) {
+  visit("kind", task.kind);
+  visit("measure", task.measure);
+  visit("confirm", task.confirm);
 }
 
 void each_field(Like<Machine> auto& machine, const auto& visit) {

@@ -254,6 +254,52 @@ Json with_known_keys(const Json& object, const std::string& path, const std::vec
   return result;
 }
 
+// A worker sends a message for every case, so there a struct is a list of its fields, without their names.
+
+template <class T>
+Json packed(const T& value) {
+  if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, std::string>) {
+    return value;
+  } else if constexpr (IsOptional<T>) {
+    return value ? packed(*value) : Json();
+  } else {
+    Json list = Json::array();
+    if constexpr (IsList<T>) {
+      for (const auto& item : value) list.push_back(packed(item));
+    } else if constexpr (IsMap<T>) {
+      for (const auto& [key, item] : value) list.push_back(Json::array({key, packed(item)}));
+    } else {
+      each_field(value, [&](const char* /*name*/, const auto& field) { list.push_back(packed(field)); });
+    }
+    return list;
+  }
+}
+
+template <class T>
+void unpack(const Json& json, T& value) {
+  if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, std::string>) {
+    json.get_to(value);
+  } else if constexpr (IsOptional<T>) {
+    if (!json.is_null()) unpack(json, value.emplace());
+  } else if constexpr (IsList<T>) {
+    for (const Json& item : json) unpack(item, value.emplace_back());
+  } else if constexpr (IsMap<T>) {
+    for (const Json& item : json) unpack(item.at(1), value[item.at(0).get<std::string>()]);
+  } else {
+    std::size_t at = 0;
+    each_field(value, [&](const char* /*name*/, auto& field) { unpack(json.at(at++), field); });
+  }
+}
+
+template <class T>
+T decoded(std::string_view bytes) {
+  return from_cbor(bytes, [](const Json& json) {
+    T value;
+    unpack(json, value);
+    return value;
+  });
+}
+
 }  // namespace
 
 Index parsing_memory(std::string_view json) {
@@ -264,24 +310,11 @@ Index parsing_memory(std::string_view json) {
   return 4 * std::ssize(json) + kBytesPerValue * values;
 }
 
-std::string encode_outcome(const Outcome& outcome) { return to_cbor(json_of(outcome)); }
+std::string encode_outcome(const Outcome& outcome) { return to_cbor(packed(outcome)); }
 
-Outcome decode_outcome(std::string_view bytes) {
-  return from_cbor(bytes, [](const Json& json) { return read<Outcome>(json, ""); });
-}
-
-std::string encode_task(const Task& task, std::string subject) {
-  Json json = Json::array({task.kind, task.measure, json_of(task.confirm)});
-  json.emplace_back(std::move(subject));
-  return to_cbor(json);
-}
-
-std::pair<Task, std::string> decode_task(std::string_view bytes) {
-  return from_cbor(bytes, [](Json json) {
-    return std::pair(Task{json.at(0), json.at(1), read<std::optional<Explanation>>(json.at(2), "")},
-                     std::move(json.at(3).get_ref<std::string&>()));
-  });
-}
+Outcome decode_outcome(std::string_view bytes) { return decoded<Outcome>(bytes); }
+std::string encode_task(const Task& task) { return to_cbor(packed(task)); }
+Task decode_task(std::string_view bytes) { return decoded<Task>(bytes); }
 
 std::string to_json(const Report& report) {
   Json json;

@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "cases/task.h"
 
@@ -13,8 +12,7 @@ namespace seqparity {
 std::string encode_outcome(const Outcome& outcome);
 Outcome decode_outcome(std::string_view bytes);
 
-/// `subject` is a case's file.
-std::string encode_task(const Task& task, std::string subject);
-std::pair<Task, std::string> decode_task(std::string_view bytes);
+std::string encode_task(const Task& task);
+Task decode_task(std::string_view bytes);
 
 }  // namespace seqparity

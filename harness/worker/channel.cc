@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <limits>
 
+#include "core/text.h"
 #include "formats/files.h"
 #include "reports/messages.h"
 
@@ -55,13 +56,18 @@ std::optional<Message> receive(int socket, const Wait& wait) {
   return message;
 }
 
+// The case's file follows the task as it is, since a CBOR reader would take it byte by byte.
+
 std::string encode_task(const Case& subject, const Task& task) {
-  return seqparity::encode_task(task, encode_case(subject));
+  const std::string head = seqparity::encode_task(task);
+  return text(head.size(), " ", head, encode_case(subject));
 }
 
 std::pair<Case, Task> decode_task(std::string_view bytes) {
-  const auto [task, subject] = seqparity::decode_task(bytes);
-  return {decode_case(subject, "the worker's case", std::numeric_limits<Index>::max()), task};
+  const std::size_t start = bytes.find(' ') + 1;
+  const std::size_t size = std::stoul(std::string(bytes.substr(0, start)));
+  return {decode_case(bytes.substr(start + size), "the worker's case", std::numeric_limits<Index>::max()),
+          seqparity::decode_task(bytes.substr(start, size))};
 }
 
 }  // namespace seqparity::channel

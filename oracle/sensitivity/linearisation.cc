@@ -27,9 +27,10 @@ Graph equations_of(const Case& part, const Sizes& sizes, bool with_backward) {
 Linearisation::Unit::Unit(const Linearisation& whole, int index, const Graph* equations)
     : part(whole.subject_.layer->parts[index]),
       subject(part_of(whole.subject_, index)),
-      graph(equations != nullptr ? *equations
-                                 : equations_of(subject, sizes_of(part, *whole.subject_.layer, whole.sizes_),
-                                                whole.with_backward_)),
+      graph(whole.with_anchors(
+          equations != nullptr ? *equations
+                               : equations_of(subject, sizes_of(part, *whole.subject_.layer, whole.sizes_),
+                                              whole.with_backward_))),
       steps(subject, whole.sizes_, graph),
       sites(graph, subject, whole.radii_, steps.most_live(), index) {}
 
@@ -87,14 +88,37 @@ double Linearisation::memory(const Case& subject) {
 /// The given values fill its last rows.
 Linearisation::Store& Linearisation::new_store(Index rows, Index columns, const Tensor* given) {
   Store& store = stores_.emplace_back(Store{Grid<Lanes>(rows, columns)});
-  if (given == nullptr) return store;
-  store.first_given = rows - given->rows();
-  for (Index at = 0; at < given->size(); ++at) {
-    Lanes& cell = store.values.row(store.first_given)[at] = {element(*given, at)};
-    const std::uint64_t site = stores_.size() << 40;
-    add_rounding(cell, radii_.given(cell[0]).likely + radii_.operand * std::abs(cell[0]), site + at, site);
-  }
+  store.rounding = radii_.operand;
+  if (given != nullptr) fill(store, rows - given->rows(), *given, false);
   return store;
+}
+
+/// A kernel may have gone on with more digits than an anchor has.
+void Linearisation::fill(Store& store, Index first_row, const Tensor& given, bool is_anchor) {
+  store.first_given = std::min(store.first_given, first_row);
+  if (is_anchor) store.rounding = radii_.elem + radii_.operand;
+  for (Index at = 0; at < given.size(); ++at) {
+    Lanes& cell = store.values.row(first_row)[at] = {element(given, at)};
+    const std::uint64_t site = stores_.size() << 40;
+    const double underflow = is_anchor ? radii_.tiny : 0;
+    add_rounding(cell, radii_.given(cell[0]).likely + store.rounding * std::abs(cell[0]) + underflow,
+                 site + at, site);
+  }
+}
+
+const Tensor* Linearisation::anchor(std::string_view name) const {
+  const bool is_hidden = name == "grad_input" && (sizes_.known('I') || subject_.initial.contains(name));
+  return subject_.layer->is_network() || is_hidden ? nullptr : find(result_, name);
+}
+
+/// The gates' gradients become rows that are read.
+Graph Linearisation::with_anchors(Graph graph) const {
+  for (Node& node : graph.nodes) {
+    if (node.op != Op::shown || anchor(node.tensor) == nullptr) continue;
+    node.op = Op::rows;
+    node.operands.clear();
+  }
+  return graph;
 }
 
 void Linearisation::add_view(const std::string& name, Store& store, std::vector<Index> rows) {
@@ -109,17 +133,22 @@ void Linearisation::add_view(const std::string& name, Store& store, std::vector<
 void Linearisation::link_rows(Unit& unit) {
   const Graph& graph = unit.graph;
   const Index first = unit.part.side * layer_rows_.back()->values.columns() / subject_.layer->sides();
+  Store* gates = nullptr;
+  if (const Tensor* shown = anchor("grad_input"))
+    fill(*(gates = &new_store(shown->rows(), shown->columns())), 0, *shown, true);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.op != Op::rows || (node.backward && !with_backward_)) continue;
-    Link link{id, layer_rows_[unit.part.layer]};
-    if (node.tensor == "grad_hidden") link = {id, layer_gradients_[unit.part.layer + 1], At::own, first};
-    // Other rows that are absent stay the zeros that Sites starts with.
-    const Tensor* other =
-        node.tensor != "input" && node.tensor != "grad_hidden" ? subject_.find(node.tensor) : nullptr;
-    if (other != nullptr) link.store = &new_store(other->rows(), node.width, other);
-    if (other != nullptr || node.tensor == "input" || node.tensor == "grad_hidden")
-      unit.sources.emplace(id, link);
+    if (node.tensor == "input") {
+      unit.sources.emplace(id, Link{id, layer_rows_[unit.part.layer]});
+    } else if (node.tensor == "grad_hidden") {
+      unit.sources.emplace(id, Link{id, layer_gradients_[unit.part.layer + 1], At::own, first});
+    } else if (node.tensor == "grad_input") {
+      unit.sources.emplace(id, Link{id, gates, At::own, node.first});
+    } else if (const Tensor* given = subject_.find(node.tensor)) {
+      // Rows that are absent stay the zeros that Sites starts with.
+      unit.sources.emplace(id, Link{id, &new_store(given->rows(), node.width, given)});
+    }
   }
   for (const Output& output : graph.outputs) {
     if (output.tensor == "hidden") {
@@ -154,7 +183,9 @@ void Linearisation::link_states(Unit& unit) {
         if (graph[id].op == (backward ? Op::carried : Op::previous) && graph[id].state == k)
           unit.sources.emplace(id, Link{id, &store, backward ? At::after : At::before});
       }
-      if (!backward) unit.forward.sinks.push_back({state.updated, &store});
+      const Tensor* shown = backward ? nullptr : anchor(state.name);
+      if (shown != nullptr) fill(store, 0, *shown, true);
+      if (shown == nullptr && !backward) unit.forward.sinks.push_back({state.updated, &store});
       if (backward && state.carry >= 0) unit.backward.sinks.push_back({state.carry, &store});
       std::vector<Index> ends(steps.sequences());
       for (Index rank = 0; rank < steps.sequences(); ++rank)
@@ -248,8 +279,8 @@ bool Linearisation::run(Unit& unit, bool backward, Estimates& estimates) {
 }
 
 void Linearisation::note_growth(const Unit& unit, const Link& link) {
-  // Four spreads must show, and gradients are several times less sharp than the states that they come from.
-  const double coarsest = radii_.rules.contract().coarsest / (with_backward_ ? 32 : 8);
+  // Four spreads must show, and in chaos gradients are far less sharp than the states that they come from.
+  const double coarsest = radii_.rules.contract().coarsest / (with_backward_ ? 256 : 8);
   for (Index step = 0; step < judgeable_steps_.value_or(unit.steps.count()); ++step) {
     double errors = 0, values = 0;
     each_element(unit, link, step, [&, cells = link.store->values.row(0)](Index at, Index /*unused*/) {
@@ -354,7 +385,7 @@ Allowance Linearisation::allowance(const Probes& probes, const Estimates& estima
     for (Index row = store.first_given; row < store.values.rows(); ++row) {
       for (Index j = 0; j < store.values.columns(); ++j) {
         const double value = store.values(row, j)[0];
-        const double radius = radii_.given(value).worst + radii_.operand * std::abs(value);
+        const double radius = radii_.given(value).worst + store.rounding * std::abs(value) + radii_.tiny;
         allowance.add(store.adjoints(row, j), {radius, radius});
       }
     }

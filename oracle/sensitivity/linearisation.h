@@ -18,7 +18,8 @@ using Probes = std::map<std::string, std::vector<Lanes>, std::less<>>;
 using Progress = std::function<void(double)>;
 
 /// A recurrent layer or a network in double, with its errors as a linear map of all its roundings. Only what
-/// passes between steps and between layers is kept, and a step is computed again whenever it is needed.
+/// passes between steps and between layers is kept, and a step is computed again whenever it is needed. A
+/// single layer goes on from the anchors that it has.
 class Linearisation {
  public:
   /// For the real tensors of `result`. `equations` replace a single layer's own, and may be null. All must
@@ -43,6 +44,7 @@ class Linearisation {
     Grid<Lanes> values, adjoints;
     /// Where it holds the case's own values: from this row on.
     Index first_given = std::numeric_limits<Index>::max();
+    double rounding = 0;  ///< The relative error that those may have, besides that of an input.
   };
   /// The row of a store that belongs to a step of a sequence. A state's store ends in a row for each
   /// sequence.
@@ -74,7 +76,11 @@ class Linearisation {
     std::vector<Index> rows;
   };
 
+  /// A single layer's own rows, where the result shows them. Null otherwise.
+  const Tensor* anchor(std::string_view name) const;
+  Graph with_anchors(Graph graph) const;
   Store& new_store(Index rows, Index columns, const Tensor* given = nullptr);
+  void fill(Store& store, Index first_row, const Tensor& given, bool is_anchor);
   void link_rows(Unit& unit);
   void link_states(Unit& unit);
   void add_view(const std::string& name, Store& store, std::vector<Index> rows = {});

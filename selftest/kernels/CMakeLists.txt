@@ -8,7 +8,4 @@ set(lists
   catalog.cc cell_faults.cc correct.cc formula_faults.cc gradient_faults.cc layout_faults.cc memory_faults.cc numeric_faults.cc
   other_faults.cc raw_access.cc schedule_faults.cc shortcut_faults.cc wiring_faults.cc kernels.cc)
 seqparity_library(selftest_engine SOURCES ${engine} USES seqparity::core PRIVATE_USES seqparity::reference)
-seqparity_library(selftest_kernels SOURCES ${lists} USES seqparity::selftest_engine)
-
-# Only the arithmetic repays the compile time of full optimisation.
-target_compile_options(seqparity_selftest_kernels PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+seqparity_library(selftest_kernels LEVEL 1 SOURCES ${lists} USES seqparity::selftest_engine)

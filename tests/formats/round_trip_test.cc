@@ -44,7 +44,8 @@ TEST(RoundTrip, EveryValueOfEveryAttribute) {
   for (const Layer* layer : all_layers()) {
     for (const AttributeSpec& spec : layer->all_attributes()) {
       for (const std::string& value : spec.all_values()) {
-        if (value == "sequence_softmax") continue;  // Needs a width of 1.
+        // Those need other tensors.
+        if (value == "sequence_softmax" || spec.of_network) continue;
         Case subject = sample_case(*layer, DType::float32);
         if (!spec.parameter_of.empty())
           layer->attribute(spec.parameter_of).set(subject.attributes, "hard_sigmoid");

@@ -114,7 +114,7 @@ TEST(Bound, ASignedPermutationKeepsTheGateGradientsVisible) {
     Case subject =
         drawn(gru_layer(), DType::float32, {{"width", "16"}, {"input_weight", "permutation"}}, {200});
     if (projection == std::string("dense")) subject.tensors.at("input_weight").set(0, 0.5);
-    return judged(subject, plain_result(subject)).backward;
+    return judge(subject, plain_result(subject), contract_for(subject), {.sensitivity = false}).backward;
   };
   EXPECT_EQ(backward_with("permutation"), Verdict::pass);
   EXPECT_EQ(backward_with("dense"), Verdict::inconclusive);
@@ -195,7 +195,8 @@ TEST(Bound, NothingPassesCoarserThanItsContractAllows) {
   for (Index steps = 1; steps < 40; ++steps) {
     const Case subject = drawn(gru_layer(), DType::float32, {{"width", "16"}}, {steps});
     const Result result = {{"final_hidden", plain_result(subject).at("final_hidden")}};
-    const TensorJudgement tensor = judged(subject, result).tensors.at(0);
+    const TensorJudgement tensor =
+        judge(subject, result, contract_for(subject), {.sensitivity = false}).tensors.at(0);
     EXPECT_EQ(tensor.verdict == Verdict::pass, tensor.resolution <= coarsest) << steps;
     verdicts.insert(tensor.verdict);
   }
@@ -313,7 +314,7 @@ TEST(Bound, AnErrorThatIsOnlyUnlikelyIsSuspect) {
   const oracle::Ball ball =
       oracle::bounds_for(subject, {"grad_bias"}, result, contract).tensors.at("grad_bias").balls(0, 0);
   result.at("grad_bias").set(0, ball.mid + ball.rad / 2);
-  EXPECT_EQ(judge(subject, result, contract, false).backward, Verdict::pass);
+  EXPECT_EQ(judge(subject, result, contract).backward, Verdict::pass);
   EXPECT_EQ(judge(subject, result, contract, {.random_data = true}).backward, Verdict::suspect);
 }
 

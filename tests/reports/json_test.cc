@@ -69,14 +69,11 @@ TEST(Messages, AnyOtherLengthIsRefused) {
   EXPECT_THROW(decode_outcome(std::string(bytes.size(), '\xff')), Error);
 }
 
-TEST(Messages, ATaskKeepsItsExplanationAndItsCase) {
+TEST(Messages, ATaskKeepsItsExplanation) {
   const Explanation cause{"formula:cell", "words", "cell", EditKey{2, "cell", "key", 0.1}};
-  const std::string file("\0\xff", 2);
-  const auto [task, subject] =
-      decode_task(encode_task({.kind = Task::Kind::explain, .confirm = cause}, file));
+  const Task task = decode_task(encode_task({.kind = Task::Kind::explain, .confirm = cause}));
   EXPECT_EQ(task.kind, Task::Kind::explain);
   EXPECT_EQ(task.confirm->edit, cause.edit);
-  EXPECT_EQ(subject, file);
 }
 
 TEST(Json, TheSymptomsOfAFaultStandUnderItsFinding) {

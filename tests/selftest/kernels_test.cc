@@ -9,6 +9,7 @@
 
 #include "core/text.h"
 #include "layers/all.h"
+#include "layers/network.h"
 #include "reference/backend.h"
 #include "selftest/kernels/engine/rounding.h"
 
@@ -124,10 +125,11 @@ TEST(SelftestKernels, FaultsCoverEveryKindAndLayer) {
     ASSERT_EQ(kernel.backend.supports.size(), 1U);
     layers.insert(kernel.backend.supports.front().layer);
   }
-  EXPECT_EQ(kinds, (std::set<std::string>{"Empty input", "Reverse", "State routing", "Convention",
-                                          "Bias, peephole", "Width", "Activation", "Precision", "Gradient",
-                                          "Stale memory", "Between calls", "Order of work",
-                                          "Concat, outer product", "Index overflow", "Extras", "Other"}));
+  EXPECT_EQ(kinds,
+            (std::set<std::string>{"Empty input", "Reverse", "State routing", "Convention", "Bias, peephole",
+                                   "Width", "Activation", "Precision", "Gradient", "Stale memory",
+                                   "Between calls", "Order of work", "Concat, outer product",
+                                   "Index overflow", "Extras", "Other", "Wiring", "Dropout"}));
   EXPECT_EQ(layers.size(), all_layers().size());
 }
 
@@ -138,7 +140,7 @@ TEST(SelftestKernels, CausesNameTensorsAndAttributesOfTheLayer) {
       const std::vector<std::string> parts = split(cause, ':');
       if (parts.size() == 1 || parts[0] == "contract" || parts[0] == "formula") continue;
       const bool is_attribute = layer.find_attribute(parts[1]) != nullptr;
-      const bool is_tensor = layer.find_tensor(parts[1]) != nullptr;
+      const bool is_tensor = layer.find_tensor(without_part(parts[1])) != nullptr;
       EXPECT_TRUE(parts[0] == "attribute" ? is_attribute
                                           : is_tensor || (parts[0] == "backward_mishandles" && is_attribute))
           << kernel.backend.name << ": " << cause;
@@ -213,7 +215,7 @@ TEST(SelftestKernels, PlainCasesShowExactlyThePlainFaults) {
       worst = std::max(worst, error_of(kernel.backend, support, variant));
     }
     const bool plain = kernel.expect == SelftestKernel::Expect::fail && kernel.needs_more.empty() &&
-                       !rare.contains(name) && kernel.kind != "Extras";
+                       !rare.contains(name) && kernel.kind != "Extras" && !support.limits.takes_networks();
     EXPECT_EQ(worst > tolerance_of(support), plain) << name << " is off by " << worst;
   }
 }
