@@ -1,7 +1,8 @@
 """Usage: networks.py [COUNT [SEED]]
 
-Holds the sensitivity bound to real kernels. Correct results must never fail or be suspect, and a float32 one that
-passes must not pass once its weights are rounded to TF32, or one gradient is 1% off. Exits with 1 otherwise.
+Holds the sensitivity bound to real kernels. Correct results must never fail or be suspect, and a float32
+one that passes must not pass once its weights are rounded to TF32, or one gradient is 1% off. Exits with 1
+otherwise.
 """
 
 import collections
@@ -56,7 +57,9 @@ def draw(number: int, seed: int) -> Trial:
         weight.data *= gain
     module = module.to(getattr(torch, dtype))
 
-    lengths = [steps] + [chance.choice([steps, chance.randint(1, steps)]) for _ in range(chance.randint(0, 2))]
+    lengths = [steps] + [
+        chance.choice([steps, chance.randint(1, steps)]) for _ in range(chance.randint(0, 2))
+    ]
     chance.shuffle(lengths)
     sides, rows = 1 + module.bidirectional, module.proj_size or width
     inputs = {
@@ -65,7 +68,10 @@ def draw(number: int, seed: int) -> Trial:
     }
     values = chance.choice(["random"] * 4 + ["constant"])
     if values == "constant":
-        inputs = {"input": inputs["input"][:1].repeat(steps, 1, 1), "grad_output": inputs["grad_output"] * 0 + 1}
+        inputs = {
+            "input": inputs["input"][:1].repeat(steps, 1, 1),
+            "grad_output": inputs["grad_output"] * 0 + 1,
+        }
     if chance.random() < 0.5:
         for name, columns in [("h_0", rows), ("c_0", width)][: 1 + (kind is torch.nn.LSTM)]:
             inputs[name] = torch.randn(module.num_layers * sides, len(lengths), columns) / 2
@@ -79,7 +85,9 @@ def case_of(trial: Trial, weights: Arrays) -> seqparity.Case:
         del tensors["grad_output"]
     activation = getattr(trial.module, "nonlinearity", None)
     contract = "" if trial.dtype == "float32" else f"{trial.dtype}-eager"
-    return seqparity.Case(trial.layer, tensors, convention="pytorch", activation=activation, contract=contract)
+    return seqparity.Case(
+        trial.layer, tensors, convention="pytorch", activation=activation, contract=contract
+    )
 
 
 def run_pytorch(trial: Trial, weights: Arrays) -> Arrays:
@@ -90,11 +98,15 @@ def run_pytorch(trial: Trial, weights: Arrays) -> Arrays:
         data = rnn.pack_padded_sequence(data, torch.tensor(trial.lengths), enforce_sorted=False)
     state = (leaves["h_0"], leaves["c_0"]) if "c_0" in leaves else leaves.get("h_0")
     torch.backends.mkldnn.enabled = trial.source == "pytorch"
-    output, final = torch.func.functional_call(trial.module, {name: leaves[name] for name in weights}, (data, state))
+    output, final = torch.func.functional_call(
+        trial.module, {name: leaves[name] for name in weights}, (data, state)
+    )
     if ragged:
         output = rnn.pad_packed_sequence(output)[0]
     output.backward(upstream.detach())
-    result = dict(zip(["output", "h_n", "c_n"], [output, *(final if trial.layer == "lstm" else [final])], strict=False))
+    result = dict(
+        zip(["output", "h_n", "c_n"], [output, *(final if trial.layer == "lstm" else [final])], strict=False)
+    )
     return result | {f"grad_{name}": leaf.grad for name, leaf in leaves.items()}
 
 
@@ -121,15 +133,22 @@ def run_onnxruntime(trial: Trial, weights: Arrays) -> Arrays:
         feed["lengths"] = np.array(trial.lengths, np.int32)
         for name in sorted(trial.inputs.keys() & {"h_0", "c_0"}, reverse=True):
             feed[name] = trial.inputs[name].split(len(sides))[k].numpy()
-        node = helper.make_node(trial.layer.upper(), list(feed), names, hidden_size=module.hidden_size, **options)
-        given = [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in feed.items()]
+        node = helper.make_node(
+            trial.layer.upper(), list(feed), names, hidden_size=module.hidden_size, **options
+        )
+        given = [
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            for n, a in feed.items()
+        ]
         wanted = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
         graph = helper.make_graph([node], "layer", given, wanted)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=8)
         rows, *final = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
         rows = rows.transpose(0, 2, 1, 3).reshape(len(rows), len(trial.lengths), -1)
         finals.append(final)
-    return {"output": rows} | dict(zip(names[1:], map(np.concatenate, zip(*finals, strict=True)), strict=True))
+    return {"output": rows} | dict(
+        zip(names[1:], map(np.concatenate, zip(*finals, strict=True)), strict=True)
+    )
 
 
 def compute(trial: Trial, weights: Arrays) -> Arrays:
@@ -178,7 +197,10 @@ def main(count: int = 300, seed: int = 1) -> int:
         print(f"{number}: {about}: {verdict} {resolution:.2g}", *remarks, sep="; ", file=sys.stderr)
     for (group, verdict), cases in sorted(tally.items()):
         print(f"{group:38} {verdict:14} {cases:4}")
-    return any(verdict in ("fail", "suspect") if group.startswith("correct") else verdict == "pass" for group, verdict in tally)
+    return any(
+        verdict in ("fail", "suspect") if group.startswith("correct") else verdict == "pass"
+        for group, verdict in tally
+    )
 
 
 if __name__ == "__main__":

@@ -123,6 +123,11 @@ void try_rounding(Failure& failure) {
 }
 
 void try_precision(Failure& failure) {
+  // End to end, a coarser arithmetic reaches most elements.
+  constexpr Index kFewMisses = 20;
+  if (failure.lead().by_sensitivity && failure.lead().outside * kFewMisses < failure.lead().elements &&
+      failure.lead().worst.ratio > kFewMisses && !failure.confirming())
+    return;
   // In 16 bits, each rounding is larger than any usual error of an activation.
   if (failure.contract.narrow()) try_looser_contracts(failure, !failure.found().empty());
   if (failure.found().empty() || failure.is_small()) try_activation_error(failure, !failure.found().empty());

@@ -241,7 +241,9 @@ void try_stopped_gradient(Failure& failure) {
     std::erase_if(gradients, [&](const auto& entry) {
       return !entry.first.starts_with("grad_") || below.layer->find_tensor(entry.first) == nullptr;
     });
-    if (judge(below, gradients, failure.contract, {.certify = false}).worst() != Verdict::pass) continue;
+    const std::optional<Verdict> verdict =
+        judge(below, gradients, failure.contract, {.certify = false}).worst();
+    if (verdict != Verdict::pass && !(failure.confirming() && verdict == Verdict::inconclusive)) continue;
     failure.accept({"gradient_stops",
                     layer > highest ? text("no gradient passes from layer ", layer, " to layer ", layer - 1)
                                     : "no gradient passes from a layer to the one below",
@@ -271,11 +273,21 @@ void try_part_location(Failure& failure) {
         first == nullptr ? 0 : network.parts[spec.part].layer - network.parts[first->part].layer;
     if (first == nullptr || (failure.failed_forward() ? beyond < 0 : beyond > 0)) first = &spec;
   }
-  if (first == nullptr) return;
-  failure.accept({.words = text("no known explanation fits; the first to go wrong is ",
-                                describe(network.parts[first->part], network), ", in ",
-                                failure.names.tensor(first->name)),
-                  .site = first->name});
+  const std::string start = "no known explanation fits; the first to go wrong is ";
+  if (first != nullptr) {
+    return failure.accept({.words = text(start, describe(network.parts[first->part], network), ", in ",
+                                         failure.names.tensor(first->name)),
+                           .site = first->name});
+  }
+  // The last layer's final states are only held to its own rows, so it is at fault if those below are right.
+  const int last = (network.depth() - 1) * network.sides();
+  const bool are_shown_below =
+      last == 0 || failure.result.contains("final_hidden" + network.parts[last - 1].suffix);
+  if (failure.lead().name != "hidden" || !are_shown_below) return;
+  const Part& part = network.parts[last + failure.lead().first->position.column * network.sides() /
+                                              failure.result.at("hidden").columns()];
+  failure.accept({.words = text(start, describe(part, network), ", in ", failure.names.tensor("hidden")),
+                  .site = "hidden"});
 }
 
 }  // namespace seqparity::diagnosis

@@ -114,11 +114,10 @@ class Measurer {
                          [&](const Form& f) { return contains(f.natives, native); });
   }
 
-  /// Null if the tensor is optional and absent.
+  /// Null if the tensor is absent.
   const Tensor* holder(const char* native) const {
     const Form& form = form_of(native);
     const Tensor* tensor = find(theirs_, form.name);
-    if (tensor == nullptr && !form.optional) throw Error(text(form.name, " is missing"));
     if (tensor != nullptr && tensor->shape().size() < 2)
       throw Error(text(form.name, " needs at least 2 axes, but its shape is ", describe(tensor->shape())));
     return tensor;
@@ -245,6 +244,10 @@ void import_library_inputs(Case& subject, Tensors theirs) {
   Measurer measurer(subject, forms, theirs);
   measurer.take_boundaries();
   theirs = under_own_names(forms, std::move(theirs), false);
+  for (const Form& form : forms) {
+    if (form.role == Role::input && !form.optional && !form.integer && !theirs.contains(form.name))
+      throw Error(text(form.name, " is missing"));
+  }
   const Sizes sizes = measurer.measure();
   const Translator translator(subject, subject.data_format, sizes, offsets_in(subject.tensors));
   for (const auto& [name, tensor] : theirs) {

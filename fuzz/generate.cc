@@ -126,11 +126,11 @@ class Generator {
     for (const AttributeSpec& spec : layer_.attributes) {
       std::vector<std::string> usual = request_.extras ? support_.limits.values_of(spec) : spec.choices;
       if (usual_functions && spec.kind == AttributeSpec::Kind::activation) usual = {spec.default_value()};
-      // Libraries have no stack that runs only in reverse.
-      if (layer_.is_network() && spec.name == "reverse") usual = {"false"};
       draw_attribute(spec, usual);
     }
-    if (case_.attributes.bidirectional) case_.attributes.reverse = false;
+    // Libraries have no stack that runs only in reverse.
+    if (case_.attributes.bidirectional || (layer_.is_network() && support_.limits.takes("reverse", "false")))
+      case_.attributes.reverse = false;
     for (const AttributeSpec& spec : layer_.extra_attributes) {
       if (spec.of_network) continue;
       if (!spec.parameter_of.empty() && spec.value_in(case_.attributes) == spec.default_value()) continue;

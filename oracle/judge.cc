@@ -139,6 +139,7 @@ Judgement judge(const Case& subject, const Result& result, const Contract& contr
   if (subject.attributes.dropout && !subject.inference) {
     throw Error(
         "with dropout, a result depends on a mask that only the kernel knows: judge a result of inference, "
+        "with inference=true, "
         "or check the kernel itself");
   }
   return Judge(subject, result, contract, options).run();

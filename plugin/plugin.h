@@ -50,7 +50,8 @@ typedef struct SeqparityKernel {
   const char* dtype; /* "float32" (the default), "float64", "float16" or "bfloat16". */
 
   /* The tensors that it knows, gradients included, with spaces between them: "X W R B? sequence_lens Y". It
-   * never gets another. One with "?" after it may be left out of a call; any other is always there. */
+   * never gets another, but for the same ones of a network's further parts if `limits` names networks. One
+   * with "?" after it may be left out of a call; any other is always there. */
   const char* tensors;
   /* What else it takes, or does not: "reverse=any max_width=256 empty_sequences=false". An attribute that is
    * not named here always has the convention's default. May be NULL. */

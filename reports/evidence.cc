@@ -132,7 +132,9 @@ std::string lack_in_result(const Row& row, const Case& subject, const Judgement&
   if (!weights.empty() && own.missing(weights).empty()) return "";
   return text("the case has upstream gradients, so the result needs ",
               listed_names(row, inputs.empty() ? own.wanted(is_gradient) : inputs),
-              weights.empty() ? "" : " or " + listed_names(row, weights),
+              weights.empty()
+                  ? ""
+                  : (subject.layer->is_network() ? " or all of " : " or ") + listed_names(row, weights),
               ": add that, or judge the outputs alone with --forward-only");
 }
 

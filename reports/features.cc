@@ -72,7 +72,7 @@ std::vector<std::string> features_within(const Layer& layer, const Limits& limit
 
 std::vector<std::string> features_of(const Case& subject) {
   std::vector<std::string> names;
-  for (const Feature& feature : all_features(*subject.layer, {})) {
+  for (const Feature& feature : all_features(subject.layer->cell(), {})) {
     if (feature.holds(subject)) names.push_back(feature.name);
   }
   return names;

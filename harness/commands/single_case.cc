@@ -89,6 +89,11 @@ void judge_result(const Case& subject, std::vector<Result> readings, bool forwar
   } else if (std::optional<Finding> finding = range_finding(asked, result, contract, words)) {
     outcome.findings.push_back(std::move(*finding));
   }
+  const auto suspect =
+      std::find_if(outcome.judgement.tensors.begin(), outcome.judgement.tensors.end(),
+                   [](const TensorJudgement& tensor) { return tensor.verdict == Verdict::suspect; });
+  if (outcome.judgement.worst() == Verdict::suspect)
+    outcome.findings.push_back(finding_for(*suspect, "likely_bound", words));
   if (outcome.judgement.forward)
     outcome.properties["forward_bound"] = outcome.judgement.forward != Verdict::fail;
   if (outcome.judgement.backward)

@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "harness/properties/experiments.h"
+#include "layers/network.h"
 #include "oracle/sensitivity/sensitivity.h"
 
 namespace seqparity::experiments {
@@ -163,6 +164,48 @@ void check_gradients_under_dropout(CheckedCase& checked, const Case& dropping, c
   if (differences.loss(dropping) == differences.centre()) differences.check(result);
 }
 
+/// Whether the output's last row in each direction is not the last layer's final state.
+bool is_output_dropped(const CheckedCase& checked, const Result& result) {
+  const Layer& network = *checked.subject.layer;
+  const Contract& contract = checked.judging.contract;
+  const Offsets offsets = checked.subject.find("offsets")->indices();
+  const Tensor* rows = find(result, "hidden");
+  for (auto part = network.parts.end() - network.sides(); part != network.parts.end(); ++part) {
+    const Tensor* last = find(result, "final_hidden" + part->suffix);
+    for (Index at = 0; rows != nullptr && last != nullptr && at < last->size(); ++at) {
+      const Index s = at / last->columns();
+      if (offsets[s] == offsets[s + 1]) continue;
+      const Index row =
+          attributes_of(*part, checked.subject.attributes).reverse ? offsets[s] : offsets[s + 1] - 1;
+      const double value =
+          rows->get((row * network.sides() + part->side) * last->columns() + at % last->columns());
+      if (std::abs(value - last->get(at)) > 4 * (contract.elem * std::abs(value) + contract.tiny))
+        return true;
+    }
+  }
+  return false;
+}
+
+/// No mask comes before the first layer's final states, or after the last layer's.
+void check_place_of_dropout(CheckedCase& checked, const Result& result) {
+  Result first_states = result;
+  std::erase_if(first_states, [&](const auto& entry) {
+    const TensorSpec& spec = checked.subject.layer->tensor(entry.first);
+    return spec.role != Role::output || !is_per_part(spec) ||
+           checked.subject.layer->parts[spec.part].layer > 0;
+  });
+  const bool too_early = checked.judging.judge(checked.subject, first_states).worst() == Verdict::fail;
+  if (!too_early && !is_output_dropped(checked, result)) return;
+  checked.broken(
+      {.property = "dropout",
+       .direction = Direction::forward,
+       .message = too_early
+                      ? "in training, dropout changes the first layer's final state"
+                      : "in training with dropout, the output does not end in the last layer's final state",
+       .explanation = "dropout_misplaced",
+       .diagnosis = "it drops values elsewhere than between two layers"});
+}
+
 }  // namespace
 
 void finite_differences(CheckedCase& checked) {
@@ -208,7 +251,9 @@ void dropout(CheckedCase& checked) {
          .explanation = "ignored:dropout",
          .diagnosis = "dropout is ignored"});
   }
-  if (has_loss(checked)) check_gradients_under_dropout(checked, dropping, result);
+  check_place_of_dropout(checked, result);
+  if (has_loss(checked) && !checked.outcome.failed())
+    check_gradients_under_dropout(checked, dropping, result);
 }
 
 }  // namespace seqparity::experiments

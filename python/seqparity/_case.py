@@ -44,8 +44,8 @@ class Case:
     dtype: str
     #: A bfloat16 case has float32 arrays, whose values bfloat16 can hold.
     tensors: dict[str, Array]
-    #: A flag as a bool, `num_layers` as an int, a number as a float or None, the others as strings. An extra one, such as `clip`, is
-    #: there only if the case sets it or the kernel that gets the case names it.
+    #: A flag as a bool, `num_layers` as an int, a number as a float or None, the others as strings. An extra
+    #: one, such as `clip`, is there only if the case sets it or the kernel that gets the case names it.
     attributes: dict[str, Any]
     #: The names of the outputs and gradients to return.
     wanted: list[str]

@@ -77,7 +77,9 @@ def takes_networks(limits: Mapping[str, object]) -> bool:
     return "num_layers" in limits or "bidirectional" in limits
 
 
-def weights_by_name(weights: Weights, layers: list[str], limits: Mapping[str, object]) -> Mapping[str, Case | None]:
+def weights_by_name(
+    weights: Weights, layers: list[str], limits: Mapping[str, object]
+) -> Mapping[str, Case | None]:
     if weights is None or isinstance(weights, Case):
         return {"": weights}
     asked = [name for name in layers if name in RECURRENT] if "rnn" in layers else None

@@ -19,7 +19,14 @@ def write_text(path: str, text: str, /) -> None: ...
 
 # Without a result, the report says why.
 def run(case: PlainCase, backend: str, program: str, /) -> tuple[dict[str, Plain] | None, str]: ...
-def judge(report: str, case: PlainCase, result: dict[str, Plain], forward_only: bool, progress: Callable[[int], None], /) -> str: ...
+def judge(
+    report: str,
+    case: PlainCase,
+    result: dict[str, Plain],
+    forward_only: bool,
+    progress: Callable[[int], None],
+    /,
+) -> str: ...
 
 # Replays options["case"], fuzzes for options["cases"], or else runs the gate, and adds that to the report.
 def examine(

@@ -9,6 +9,15 @@ from typing import Any
 import torch
 
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+#: What PyTorch itself keeps in a recurrent module.
+_PYTORCH_S_OWN = {
+    *vars(torch.nn.Module()),
+    "_all_weights",
+    "_flat_weights",
+    "_flat_weights_names",
+    "_flat_weight_refs",
+    "_compiled_call_impl",
+}
 
 
 def uncompiled(module: Any) -> Any:
@@ -84,7 +93,7 @@ def is_alike(module: Any, rebuilt: Any) -> bool:
             (path, type(part), name, value)
             for path, part in whole.named_modules()
             for name, value in vars(part).items()
-            if not name.startswith("_") and name != "training" and not inspect.isfunction(getattr(type(part), name, None))
+            if name not in _PYTORCH_S_OWN and not inspect.isfunction(getattr(type(part), name, None))
         ]
 
     own = settings(module)
@@ -96,8 +105,9 @@ def _dropout_settings(module: Any) -> list[tuple[Any, str]]:
     return [
         (part, name)
         for part in module.modules()
-        for name in ["p" if isinstance(part, torch.nn.Dropout) else "dropout"]
-        if isinstance(vars(part).get(name), float)
+        for name, value in vars(part).items()
+        if isinstance(value, float)
+        and ("drop" in name.lower() or (name == "p" and "Dropout" in type(part).__name__))
     ]
 
 

@@ -271,8 +271,11 @@ def export_golden(folder: Path, *, golden: Path = GOLDEN, extras: bool = False) 
         raise Error(f"{golden}: there are no golden files for gru or lstm")
     written = []
     for path in paths:
+        case = Case.load(path)
+        if "num_layers" in case.attributes:
+            continue
         try:
-            case, expected = _in_onnx_terms(Case.load(path), from_plain(_native.read_expected(str(path))))
+            case, expected = _in_onnx_terms(case, from_plain(_native.read_expected(str(path))))
             model, inputs = _model_of(case, constant=False)
         except Unsupported:
             continue

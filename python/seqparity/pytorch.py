@@ -22,6 +22,8 @@ __all__ = ["kernel", "weights"]
 
 _PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 _PROJECTION = "weight_hr_l0"
+_SINGLE_LAYER = {"num_layers": 1, "bidirectional": False, "dropout": None}
+_MOST_LAYERS = 16
 _GATES = {"rnn": 1, "gru": 3, "lstm": 4}
 _STOCK = tuple(getattr(torch.nn, layer.upper() + kind) for layer in _GATES for kind in ("", "Cell"))
 _TF32 = "cuDNN's use of TF32 was turned off, unless the contract is tf32."
@@ -59,8 +61,11 @@ def _stack_of(suffixes: list[str]) -> dict[str, Any]:
 
 def _stack_in(case: Case) -> dict[str, Any]:
     """The keywords that make a module the case's network. None for a single layer."""
-    usual = {"num_layers": 1, "bidirectional": False, "dropout": None}
-    return {key: case.attributes[key] for key, value in usual.items() if case.attributes.get(key, value) != value}
+    return {
+        key: case.attributes[key]
+        for key, value in _SINGLE_LAYER.items()
+        if case.attributes.get(key, value) != value
+    }
 
 
 def weights(model: Any, layers: str | Sequence[str] | None = None, *, whole: bool = False) -> dict[str, Case]:
@@ -223,7 +228,7 @@ def _obstacle(module: Any, suffixes: list[str]) -> str | None:
 
 def _sample(factory: Callable[..., Any], **keywords: object) -> Any:
     try:
-        with exit_raises():
+        with torch.random.fork_rng(devices=[]), exit_raises():
             return factory(2, 2, **keywords)
     except BaseException as error:
         if isinstance(error, Exception) or is_interruption(error):
@@ -242,6 +247,9 @@ def _accepts(factory: Callable[..., Any], **keywords: object) -> bool:
 def _can_rebuild(module: Any, suffixes: list[str], keywords: dict[str, object]) -> bool:
     """Whether its class makes the same stack from PyTorch's usual arguments."""
     rows, columns = module.weight_ih_l0.shape
+    known = {name + suffix for name in _PARAMETERS for suffix in suffixes}
+    if not known.issuperset(name for name, _ in module.named_parameters()):
+        return False
     own = {key: value for key, value in _stack_of(suffixes).items() if value is not False}
     extras = {"proj_size": _projected_width(module, "_l0"), "dropout": dropout_of(module)}
     own |= keywords | {key: value for key, value in extras.items() if value}
@@ -256,14 +264,49 @@ def _can_rebuild(module: Any, suffixes: list[str], keywords: dict[str, object]) 
         return False
 
 
-def _stack_limits(factory: Callable[..., Any], depth: int, reverses: bool) -> dict[str, object]:
-    """The networks that a class or a function can make."""
-    limits: dict[str, object] = {"bidirectional": "any"} if reverses else {}
-    if _accepts(factory, num_layers=2) and hasattr(uncompiled(_sample(factory, num_layers=2)), "weight_hh_l1"):
-        limits["num_layers"] = sorted({1, 2, 3, 4, depth})
-        if _accepts(factory, num_layers=2, dropout=0.5):
-            limits["dropout"] = "any"
-    return limits
+class _Stacks:
+    """The depths and directions in which a module can be had, found by making it in each."""
+
+    def __init__(self, factory: Callable[..., Any], depths: set[int]) -> None:
+        self._factory, self._usual = factory, _stack_of(_suffixes(uncompiled(_sample(factory))))
+        self.depths = [depth for depth in sorted(depths) if self._makes("num_layers", depth)]
+        self.directions = [both for both in (False, True) if self._makes("bidirectional", both)]
+        self._sets_dropout = (
+            len(depths) > 1
+            and self.depths[-1] > 1
+            and _accepts(factory, **self._shape(self.depths[-1]), dropout=0.5)
+        )
+        self.dropout = "any" if self._sets_dropout else dropout_of(_sample(factory))
+
+    def _makes(self, key: str, value: object) -> bool:
+        keyword = {key: value}
+        if value == self._usual[key] or not _accepts(self._factory, **keyword):
+            return bool(value == self._usual[key])
+        return _stack_of(_suffixes(uncompiled(_sample(self._factory, **keyword)))) == self._usual | keyword
+
+    def _shape(self, depth: int, both: bool | None = None) -> dict[str, object]:
+        wanted = {
+            "num_layers": depth,
+            "bidirectional": self._usual["bidirectional"] if both is None else both,
+        }
+        return {key: value for key, value in wanted.items() if value != self._usual[key]}
+
+    def limits(self) -> dict[str, object]:
+        """One direction alone can run in a module that has both, but a stack of one direction cannot."""
+        if self.depths == [1]:
+            return {"bidirectional": "any", "reverse": "any"} if True in self.directions else {}
+        limits: dict[str, object] = {"num_layers": self.depths, "bidirectional": self.directions}
+        if 1 in self.depths and len(self.directions) == 2:
+            limits["reverse"] = "any"
+        return limits | ({"dropout": self.dropout} if self.dropout else {})
+
+    def keywords(self, case: Case) -> dict[str, object]:
+        stack = _stack_in(case)
+        both = "bidirectional" in stack or case.attributes["reverse"] or False not in self.directions
+        keywords = self._shape(stack.get("num_layers", 1), both)
+        if self._sets_dropout and "num_layers" in stack:
+            keywords["dropout"] = stack.get("dropout", 0.0)
+        return keywords
 
 
 def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
@@ -271,13 +314,13 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
 
     A class or a function is checked at every width, and also without bias and in reverse if it takes the
     keywords `bias` and `bidirectional`, and with tanh and relu if it takes `nonlinearity`. An LSTM's gets
-    `proj_size` if the check takes "weight_hr_l0" or its weights have one. With `num_layers`, `bidirectional` and
-    `dropout`, it is checked as a network too.
+    `proj_size` if the check takes "weight_hr_l0" or its weights have one. With `num_layers`,
+    `bidirectional` and `dropout`, it is checked as a network too.
 
-    A module with hooks or replaced methods is run itself, at its own sizes and type. Otherwise a stock module,
-    or a stack that its class makes again from PyTorch's usual arguments, stands for that class, with its own
-    nonlinearity and with a projection if it has one; its depth and directions vary if it has several. Any other
-    is copied and checked at its own sizes.
+    A module with hooks or replaced methods is run itself, at its own sizes and type. Otherwise a stock
+    module, or a stack that its class makes again from PyTorch's usual arguments, stands for that class, with
+    its own nonlinearity and with a projection if it has one; its depth and directions vary if it has several.
+    Any other is copied and checked at its own sizes.
 
     With `packed` false, it gets a plain tensor, and so sequences of one length. What is compiled in the
     module is compiled in its copies. cuDNN gets TF32 only under that contract.
@@ -302,8 +345,12 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     obstacle = _obstacle(sample, suffixes) if patched else None
 
     stack = _stack_of(suffixes)
+    if stack["num_layers"] > _MOST_LAYERS:
+        raise Error(f"a network has at most {_MOST_LAYERS} layers, but this has {stack['num_layers']}")
     is_custom = is_instance and type(sample) not in _STOCK
-    fixed: dict[str, object] = {"batch_first": True} if is_custom and getattr(sample, "batch_first", False) else {}
+    fixed: dict[str, object] = (
+        {"batch_first": True} if is_custom and getattr(sample, "batch_first", False) else {}
+    )
     keeps_sizes = patched or (is_custom and not ("_l1" in suffixes and _can_rebuild(sample, suffixes, fixed)))
 
     if keeps_sizes:
@@ -313,39 +360,29 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
             limits["projected_widths"] = projected_width
         if getattr(module, f"bias_ih{suffixes[0]}", None) is None:
             without += ["bias_ih_l0", "bias_hh_l0"]
-        reverses, drops_bias, sets_nonlinearity = stack["bidirectional"] and "_l1" not in suffixes, False, False
-        if "_l1" in suffixes:
-            limits |= stack | ({"dropout": dropout_of(sample)} if dropout_of(sample) else {})
-        elif reverses:
-            limits["bidirectional"] = "any"
+        drops_bias = sets_nonlinearity = False
 
         def factory(*sizes: int, **keywords: object) -> Any:
-            return copy.deepcopy(sample)
+            return sample if patched else copy.deepcopy(sample)
     else:
         factory = type(sample) if is_instance else module
-        reverses, drops_bias = _accepts(factory, bidirectional=True), _accepts(factory, bias=False)
+        drops_bias = _accepts(factory, bias=False)
         sets_nonlinearity = layer == "rnn" and _accepts(factory, nonlinearity="relu")
         if sets_nonlinearity and not is_instance:
             limits["activation"] = ["tanh", "relu"]
-        if "_l1" in suffixes and not is_instance and not _accepts(factory, num_layers=1):
-            limits, reverses = limits | stack, False
-        elif len(suffixes) > 1 or not is_instance:
-            limits |= _stack_limits(factory, stack["num_layers"], reverses)
-    limits["reverse"] = "any" if reverses else False
-    varies_stack = not keeps_sizes and not isinstance(limits.get("num_layers"), int)
+    stacks = _Stacks(factory, {stack["num_layers"]} | (set() if keeps_sizes else {1, 2, 3, 4}))
+    limits |= {"reverse": False} | stacks.limits()
+    if is_instance and len(suffixes) == 1:
+        limits = {key: value for key, value in limits.items() if key not in _SINGLE_LAYER}
 
     sets_projection = functools.cache(lambda: _accepts(factory, proj_size=1))
 
     def keywords_for(case: Case, width: int) -> dict[str, object]:
-        # A function may make a stack unless it is told otherwise.
-        single = {"num_layers": 1} if "_l1" in suffixes else {}
-        keywords = fixed | single | _stack_in(case) if varies_stack else {}
+        keywords = fixed | stacks.keywords(case)
         if case.attributes["reverse"] and _stack_in(case):
             raise Unsupported("PyTorch has no stack that runs only in reverse")
         if drops_bias and "bias_ih_l0" not in case.tensors:
             keywords["bias"] = False
-        if case.attributes["reverse"]:
-            keywords["bidirectional"] = True
         if sets_nonlinearity:
             keywords["nonlinearity"] = case.attributes["activation"]
         if _PROJECTION in case.tensors and not keeps_sizes:

@@ -171,7 +171,7 @@ def test_float32_that_is_two_percent_off_passes_at_no_length():
         x = torch.randn(steps, 1, 24)
         h_n = module(x)[1]
         statuses.add(judge(pytorch_case(module, input=x), {"h_n": h_n + 0.02 * h_n.std()}).status)
-    assert statuses == {"fails", "undecided"}
+    assert statuses == {"fails"}
 
 
 @torch.no_grad()
@@ -324,10 +324,10 @@ def test_a_pass_with_nothing_to_compute_says_so(trained):
 
 
 def test_advice_asks_only_for_what_was_not_returned():
-    relu = {"activation": "relu", "state_activation": "relu"}
-    assert_undecided(check(run, "lstm", limits=relu), "cases, but may be")
-    assert "return " not in str(check(run, "lstm", limits=relu))
-    module, x = torch.nn.GRU(24, 48), torch.randn(60, 1, 24)
+    torch.manual_seed(1)
+    module, x = torch.nn.GRU(24, 48), torch.randn(400, 1, 24) / 10
+    module.weight_hh_l0.data *= 20
+    assert "steps, beyond which" in str(judge(pytorch_case(module, input=x), {"h_n": module(x)[1].detach()}))
     assert_undecided(
         judge(pytorch_case(module, input=x), {"h_n": module(x)[1].detach()}), "; return output, so"
     )

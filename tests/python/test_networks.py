@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -58,7 +60,10 @@ def test_neither_bias_gradient_hides_behind_the_other(name):
 def test_a_final_state_alone_is_decided():
     case, result = trained_once(torch.nn.GRU(5, 32), [200])
     case.wanted = ["h_n"]
-    assert [seqparity.judge(case, {"h_n": result["h_n"] * factor}).exit_code for factor in (1, 1.02)] == [0, 1]
+    assert [seqparity.judge(case, {"h_n": result["h_n"] * factor}).exit_code for factor in (1, 1.02)] == [
+        0,
+        1,
+    ]
 
 
 def test_a_finding_names_the_wiring_or_the_part():
@@ -91,11 +96,18 @@ def test_onnx_runtime_s_stack_is_judged_in_onnx_s_terms():
     for suffix in ["", "_l1"]:
         shapes = {"W": (2, 24, rows.shape[2]), "R": (2, 24, 6), "B": (2, 48), "sequence_lens": None}
         shapes |= {"initial_h": (2, 3, 6), "initial_c": (2, 3, 6), "P": (2, 18)}
-        own = {name: random.uniform(-0.4, 0.4, shape).astype(np.float32) for name, shape in shapes.items() if shape}
+        own = {
+            name: random.uniform(-0.4, 0.4, shape).astype(np.float32)
+            for name, shape in shapes.items()
+            if shape
+        }
         feed = {"X": rows, "sequence_lens": tensors["sequence_lens"]} | own
         names = ["Y", "Y_h", "Y_c"]
         node = helper.make_node("LSTM", ["X", *shapes], names, hidden_size=6, direction="bidirectional")
-        given = [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape) for n, a in feed.items()]
+        given = [
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            for n, a in feed.items()
+        ]
         wanted = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
         graph = helper.make_graph([node], "layer", given, wanted)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=8)
@@ -125,7 +137,7 @@ def test_keras_s_names_take_the_same_suffixes():
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [
-        ({"weight_hh_l1": None}, {}, "weight_l1 is missing|weight_hh_l1 is missing"),
+        ({"weight_hh_l1": None}, {}, "weight_hh_l1 is missing"),
         ({"weight_hh_l1": torch.zeros(24, 8)}, {}, "weight_hh_l1 is 24 x 8, but must be 12 x 4"),
         ({"weight_hh_l99": torch.zeros(12, 4)}, {}, "at most 16 layers"),
         ({}, {"num_layers": 3}, "_l2 is missing"),
@@ -146,7 +158,9 @@ def test_a_function_gets_networks_only_if_it_declares_them(limits):
         seen.add((case.attributes.get("num_layers", 1), case.attributes.get("bidirectional", False)))
         return seqparity.run(case)
 
-    assert seqparity.fuzz(kernel, "rnn", dtype="float32", convention="pytorch", limits=limits, cases=80).passed
+    assert seqparity.fuzz(
+        kernel, "rnn", dtype="float32", convention="pytorch", limits=limits, cases=80
+    ).passed
     assert seen == ({(1, False), (1, True), (2, False), (2, True)} if limits else {(1, False)})
 
 
@@ -192,17 +206,79 @@ def unmasked_gradient(rows, rate, training):
 )
 @pytest.mark.parametrize("rebuilt", [True, False])
 def test_a_module_s_stack_is_really_run(between, explanation, rebuilt):
-    module = type("Stack", (LayerByLayer,), {"between": staticmethod(between)} if rebuilt else {})(3, 4, 2, dropout=0.5)
+    module = type("Stack", (LayerByLayer,), {"between": staticmethod(between)} if rebuilt else {})(
+        3, 4, 2, dropout=0.5
+    )
     if not rebuilt:
         module.between = lambda *arguments: between(*arguments)
     kernel = seqparity.pytorch.kernel(module, packed=False)
-    assert kernel.limits["num_layers"] == ([1, 2, 3, 4] if rebuilt else 2)
-    report = seqparity.check(kernel, quick=True, dtype="float32", limits={"max_width": 9, "max_steps": 12, "max_sequences": 4})
+    assert kernel.limits["num_layers"] == ([1, 2, 3, 4] if rebuilt else [2])
+    report = seqparity.check(
+        kernel, quick=True, dtype="float32", limits={"max_width": 9, "max_steps": 12, "max_sequences": 4}
+    )
     assert report.exit_code == (explanation is not None)
     assert [finding.explanation for finding in report.findings] == [explanation] * (explanation is not None)
 
 
+def small_check(module):
+    limits = {"max_width": 9, "max_steps": 12, "max_sequences": 4}
+    kernel = seqparity.pytorch.kernel(module, packed=False)
+    return seqparity.check(kernel, quick=True, dtype="float32", limits=limits)
+
+
+class Altered(torch.nn.RNN):
+    def __init__(self, *sizes, change=None, gain=None, **keywords):
+        super().__init__(*sizes, **keywords)
+        self._change = change
+        self.gain = gain and torch.nn.Parameter(torch.tensor(gain))
+
+    def forward(self, rows, state=None):
+        rows, final = super().forward(rows, state)
+        rows = rows if self.gain is None else rows * self.gain
+        return (self._change(self, rows) if self._change else rows), final
+
+
+def negated_reverse(module, rows):
+    return torch.cat([rows[..., : module.hidden_size], -rows[..., module.hidden_size :]], 2)
+
+
+def dropped(module, rows):
+    return torch.nn.functional.dropout(rows, module.dropout, module.training)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Altered(3, 4, num_layers=2, gain=2.0),
+        lambda: Altered(3, 4, num_layers=2, bidirectional=True, change=negated_reverse),
+        lambda: lambda *sizes: Altered(*sizes, bidirectional=True, change=negated_reverse),
+    ],
+)
+def test_what_a_rebuilt_module_would_lack_is_checked(make):
+    assert small_check(make()).exit_code == 1
+
+
+def test_dropout_after_the_last_layer_is_found():
+    [finding] = small_check(Altered(3, 4, num_layers=2, dropout=0.3, change=dropped)).findings
+    assert finding.explanation == "dropout_misplaced"
+
+
+@pytest.mark.parametrize(
+    "factory",
+    [
+        functools.partial(torch.nn.RNN, num_layers=2, bidirectional=True),
+        lambda columns, width, num_layers=2: torch.nn.RNN(columns, width, num_layers, bidirectional=True),
+        lambda columns, width, **ignored: torch.nn.GRU(columns, width, 2, dropout=0.25),
+    ],
+)
+def test_a_function_gets_only_the_stacks_that_it_makes(factory):
+    report = small_check(factory)
+    assert report.passed, str(report)
+
+
 def test_a_relu_lstm_conforms():
     limits = {"activation": "relu", "state_activation": "relu"}
-    report = seqparity.check(seqparity.run, "lstm", convention="keras", dtype="float32", limits=limits, quick=True)
+    report = seqparity.check(
+        seqparity.run, "lstm", convention="keras", dtype="float32", limits=limits, quick=True
+    )
     assert report.passed

@@ -120,22 +120,19 @@ def test_a_patched_module_does_not_stand_for_its_class(patch, scale, status):
 
 
 def test_a_patched_module_that_cannot_be_run_is_undecided():
-    stack = torch.nn.GRU(3, 5, num_layers=2)
-    hook_forward(stack, 1)
-    pruned = prune.identity(torch.nn.GRU(3, 5), "weight_hh_l0")
-    for module, words in [(stack, "a stack with hooks"), (pruned, "a hook computes its weights")]:
-        report = seqparity.fuzz(module, cases=10)
-        assert report.exit_code == 3
-        assert words in str(report)
+    report = seqparity.fuzz(prune.identity(torch.nn.GRU(3, 5), "weight_hh_l0"), cases=10)
+    assert report.exit_code == 3
+    assert "a hook computes its weights" in str(report)
 
 
-def test_a_stacked_module_is_checked_part_by_part():
+def test_a_stacked_module_is_checked_part_by_part_and_whole():
     module = torch.nn.LSTM(3, 4, num_layers=2, bidirectional=True)
     report = seqparity.fuzz(module, weights=module, cases=15, dtype="float32")
     assert report.passed, str(report)
     names = [backend["name"] for backend in report.to_dict()["backends"]]
-    assert names == ["LSTM l0", "LSTM l0_reverse", "LSTM l1", "LSTM l1_reverse"]
-    assert "The wiring between them was not checked" in str(report)
+    assert names == ["LSTM l0", "LSTM l0_reverse", "LSTM l1", "LSTM l1_reverse", "LSTM network"]
+    assert "wiring" not in str(report)
+    assert "The wiring between them was not checked" in str(seqparity.fuzz("cpu", weights=module, cases=8))
 
 
 def test_weights_give_the_module_s_own_result():
