@@ -213,8 +213,7 @@ TEST(ConventionFiles, BadInputIsRefusedInTheLibrarysTerms) {
       {R"("input": [[[1]]], "offsets": [])", "offsets must be a vector of N+1 values"},
       {R"("input": [[[1]]], "h_0": [[[1]], [[1]]])", "h_0 is 2 x 1 x 1, but must be 1 x 1 x 1"},
       {R"("input": [[[1]]], "weight_ih_10": [[1]])", R"(did you mean "weight_ih_l0")"},
-      {R"("input": [[[1]]], "weight_ih_l0_reverse": [[1]])",
-       "weight_ih_l0_reverse is 1 x 1, but must be 3 x 1"},
+      {R"("input": [[[1]]], "weight_ih_l0_reverse": [[1]])", "weight_hh_l0_reverse is missing"},
       {R"("input": [[[1]]], "output": [[[1]]])", "output belongs in a result"},
       {R"("input": [1])", "input needs at least 2 axes"},
       {R"("h_0": [[1]])", "input is missing"}};
