@@ -68,7 +68,7 @@ Failure::Failure(const JudgedResult& failed, std::optional<Explanation> confirm,
   exact_ = run_in_double(asked).at(lead().name);
   miss_ = rms_distance(sample_->result.at(lead().name), *exact_);
   // A plain run of all the rows takes about a fifth as long as judging them.
-  runs_left_ = static_cast<Index>(4 * judgings * subject.find("input")->rows() /
+  runs_left_ = static_cast<Index>(Index{4} * judgings * subject.find("input")->rows() /
                                   std::max<Index>(asked.find("input")->rows(), 1));
 }
 

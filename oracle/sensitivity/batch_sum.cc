@@ -10,24 +10,40 @@ constexpr Lanes kOne{1};
 
 }  // namespace
 
-BatchSum::BatchSum(const Radii& radii, WeightView view, Index rows)
+BatchSum::BatchSum(const Radii& radii, WeightView view, Index rows, Index stores)
     : radii_(radii),
       view_(std::move(view)),
       rows_(rows),
+      stores_(stores),
       capacity_(std::min(rows, kRowsAtOnce)),
+      left_repeats_{std::vector<double>(view_.rows)},
+      right_repeats_{std::vector<double>(view_.columns)},
       left_(kLanes * capacity_ * view_.rows),
       right_(kLanes * capacity_ * view_.columns),
       sums_((kLanes + 1) * view_.rows * view_.columns) {}
 
+void BatchSum::Repeats::note(Index rank, Index column, double value, double nearness) {
+  const Index at = rank * std::ssize(counts) + column;
+  if (at >= std::ssize(before)) before.resize((rank + 1) * counts.size());
+  const auto is_near = [&](double other) { return std::abs(value - other) < nearness * std::abs(value); };
+  if (is_near(before[at]) || (rank > 0 && is_near(before[at - std::ssize(counts)]))) ++counts[column];
+  before[at] = value;
+}
+
 void BatchSum::add(const Lanes* left, const Lanes* right, Index live) {
+  // Terms that differ by less than the sum's last digit.
+  const double nearness =
+      radii_.acc * static_cast<double>(rows_) + radii_.stored * static_cast<double>(stores_ - 1);
   for (Index rank = 0; rank < live; ++rank) {
     for (Index i = 0; i < view_.rows; ++i) {
       const Lanes& value = left != nullptr ? left[i * live + rank] : kOne;
       for (int lane = 0; lane < kLanes; ++lane)
         left_[(lane * capacity_ + waiting_) * view_.rows + i] = value[lane];
       left_is_exact_ = left_is_exact_ && variance(value) == 0;
+      left_repeats_.note(rank, i, value[0], nearness);
     }
     for (Index j = 0; j < view_.columns; ++j) {
+      right_repeats_.note(rank, j, right[j * live + rank][0], nearness);
       for (int lane = 0; lane < kLanes; ++lane)
         right_[(lane * capacity_ + waiting_) * view_.columns + j] = right[j * live + rank][lane];
     }
@@ -55,11 +71,11 @@ void BatchSum::flush() {
   left_is_exact_ = true;
 }
 
-bool BatchSum::finish(Index stores, std::vector<Estimate>& tensor) {
+bool BatchSum::finish(std::vector<Estimate>& tensor) {
   flush();
   const Index size = view_.rows * view_.columns;
   const auto count = static_cast<double>(rows_ + 2);
-  const double storing = static_cast<double>(stores) * radii_.stored;
+  const double storing = static_cast<double>(stores_) * radii_.stored;
   bool fits = true;
   for (Index at = 0; at < size; ++at) {
     Lanes total{};
@@ -75,7 +91,12 @@ bool BatchSum::finish(Index stores, std::vector<Estimate>& tensor) {
     const double typical = std::sqrt(total[0] * total[0] + squares) + before;
     estimate.own.worst +=
         (count * radii_.acc + storing) * (most + before) + 2 * radii_.operand * most + count * radii_.tiny;
-    // Like terms, as a constant upstream gradient gives, round alike; and small ones are lost in a large sum.
+    // Four spreads cover repeated terms that are all off by half a roundoff of the largest partial sum.
+    const double repeated =
+        std::min(left_repeats_.counts[at / view_.columns], right_repeats_.counts[at % view_.columns]);
+    estimate.own.likely +=
+        repeated / count * (count * radii_.acc + storing - radii_.stored) * (most + before) / 8;
+    // Small terms are lost in a large narrow sum.
     estimate.own.likely += (kLikelyWidth * radii_.acc * std::sqrt(count) +
                             std::sqrt(storing * radii_.stored) + storing * storing / 4 + radii_.operand) *
                                typical +

@@ -248,10 +248,13 @@ void Linearisation::evaluate(Unit& unit, const Pass& pass, Index step, bool reco
 bool Linearisation::run(Unit& unit, bool backward, Estimates& estimates) {
   const Pass& pass = backward ? unit.backward : unit.forward;
   const Steps& steps = unit.steps;
+  const bool one_by_one = subject_.attributes.schedule == Schedule::sequence;
+  const Index stores = radii_.rules.contract().fused ? (one_by_one ? steps.sequences() : 1)
+                                                     : (one_by_one ? steps.rows() : steps.count());
   std::vector<BatchSum> sums;
   sums.reserve(pass.sums.size());
   for (const auto& [gradient, name] : pass.sums)
-    sums.emplace_back(radii_, view_of(*gradient, unit.graph), steps.rows());
+    sums.emplace_back(radii_, view_of(*gradient, unit.graph), steps.rows(), stores);
   for (Index done = 0; done < steps.count(); ++done) {
     const Index step = backward ? steps.count() - 1 - done : done;
     evaluate(unit, pass, step, false);
@@ -268,12 +271,9 @@ bool Linearisation::run(Unit& unit, bool backward, Estimates& estimates) {
                   unit.sites.value(gradient.value), steps.live(step));
     }
   }
-  const bool one_by_one = subject_.attributes.schedule == Schedule::sequence;
-  const Index stores = radii_.rules.contract().fused ? (one_by_one ? steps.sequences() : 1)
-                                                     : (one_by_one ? steps.rows() : steps.count());
   bool fits = true;
   for (std::size_t k = 0; k < sums.size(); ++k)
-    fits = sums[k].finish(stores, estimates.at(pass.sums[k].second)) && fits;
+    fits = sums[k].finish(estimates.at(pass.sums[k].second)) && fits;
   if (!backward) note_growth(unit, pass.sinks.front());
   return fits;
 }

@@ -87,6 +87,16 @@ TEST(Network, OneNanFailsAndASmallErrorIsNoPass) {
   EXPECT_EQ(judge(subject, wrong, contract_for(subject)).backward, Verdict::suspect);
 }
 
+TEST(Network, AConstantInputRepeatsItsRoundingsAndStillPasses) {
+  Case subject = network(gru_layer(), 2, false, {{"width", "8"}}, {2000, 1500});
+  for (const char* name : {"input", "grad_hidden"}) {
+    Tensor& rows = subject.tensors.at(name);
+    for (Index at = 0; at < rows.size(); ++at) rows.set(at, rows.get(at % rows.columns()));
+  }
+  EXPECT_EQ(judge(subject, run_directly(reference::backend(), subject), contract_for(subject)).worst(),
+            Verdict::pass);
+}
+
 // The tangents and the adjoints are two implementations of one linear map.
 TEST(Network, TheAdjointsGiveTheSpreadsThatTheDrawsDo) {
   for (const Layer* layer : stackable()) {
