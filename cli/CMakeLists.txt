@@ -1,4 +1,4 @@
-seqparity_library(cli LEVEL 0
+seqparity_library(cli LEVEL 1
   SOURCES arguments.cc commands.cc list.cc outputs.cc values.cc
   USES seqparity::selftest
   PRIVATE_USES CLI11::CLI11)

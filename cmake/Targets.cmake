@@ -25,14 +25,15 @@ endfunction()
 # seqparity_library(NAME SOURCES ... [USES ...] [PRIVATE_USES ...] [PUBLIC_HEADERS ...] [LEVEL N])
 #
 # Makes seqparity::NAME from the current folder. A library with PUBLIC_HEADERS is installed; the others are internal.
-# LEVEL caps the optimisation of code that takes longer to compile than it ever takes to run.
+# LEVEL caps the optimisation of code that takes longer to compile than it ever takes to run. Never make
+# it 0: the linker would give the whole program that library's unoptimised copies of the standard templates.
 function(seqparity_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "LEVEL" "SOURCES;USES;PRIVATE_USES;PUBLIC_HEADERS")
   set(target seqparity_${name})
   add_library(${target} STATIC ${arg_SOURCES})
   add_library(seqparity::${name} ALIAS ${target})
   seqparity_compile_options(${target})
-  if(DEFINED arg_LEVEL AND (arg_LEVEL EQUAL 0 OR NOT SEQPARITY_SANITIZE))
+  if(DEFINED arg_LEVEL AND NOT SEQPARITY_SANITIZE)
     target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O${arg_LEVEL}>)
   endif()
   target_link_libraries(${target} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE_USES})

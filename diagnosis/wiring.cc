@@ -40,8 +40,10 @@ std::vector<std::vector<std::string>> groups_of_states(const Failure& failure, b
 
 std::string called(const Failure& failure, const std::vector<std::string>& states) {
   const Vocabulary names(failure.subject.layer->cell(), failure.names.convention());
-  std::vector<std::string> theirs = states;
-  for (std::string& name : theirs) name = names.tensor(name);
+  std::vector<std::string> theirs;
+  for (const std::string& name : states) {
+    if (failure.subject.has_any(name) || failure.result.contains(name)) theirs.push_back(names.tensor(name));
+  }
   return join(theirs, " and ");
 }
 

@@ -1,4 +1,4 @@
-seqparity_library(golden LEVEL 0
+seqparity_library(golden LEVEL 1
   SOURCES catalog.cc generate.cc manifest.cc verify.cc
   USES seqparity::formats seqparity::oracle
   PRIVATE_USES seqparity::fuzz OpenSSL::Crypto)
