@@ -12,6 +12,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/seqparity)
 set_target_properties(seqparity_python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} UNITY_BUILD ON INSTALL_RPATH_USE_LINK_PATH ON)
 file(MAKE_DIRECTORY ${package})
+file(GLOB old_links ${package}/*.py)
+file(REMOVE ${package}/py.typed ${old_links})
 file(GLOB sources CONFIGURE_DEPENDS seqparity/*.py seqparity/*.pyi seqparity/py.typed)
 foreach(source ${sources} ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/share)
   cmake_path(GET source FILENAME name)
