@@ -198,4 +198,12 @@ std::vector<RowPlace> row_places(const Case& subject, const TensorSpec& spec) {
   return by_batch;
 }
 
+bool has_same_parameters(const Case& a, const Case& b) {
+  return a.layer == b.layer &&
+         std::all_of(a.layer->tensors.begin(), a.layer->tensors.end(), [&](const TensorSpec& spec) {
+           const Tensor *x = a.find(spec.name), *y = b.find(spec.name);
+           return !a.layer->is_parameter(spec) || (x != nullptr && y != nullptr ? *x == *y : x == y);
+         });
+}
+
 }  // namespace seqparity

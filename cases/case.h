@@ -82,6 +82,8 @@ bool is_valid(const Case& subject);
 /// Checks the names, types and shapes of a result. Real tensors may have any real type. Throws Error.
 void validate(const Case& subject, const Result& result);
 
+bool has_same_parameters(const Case& a, const Case& b);
+
 /// The offsets that divide a ragged or batch-ordered tensor into sequences. A stream is one sequence.
 std::vector<Index> offsets_of(const Case& subject, const TensorSpec& spec);
 /// N, or B in a layer without offsets; 1 for a stream.

@@ -102,6 +102,7 @@ struct Explanation {
   std::optional<EditKey> edit;
   /// Only a bound that allows more speaks for it, as it would for many other small errors.
   bool tentative = false;
+  double error = 0;  ///< That of the activations, if it is the cause.
 };
 
 /// A property that did not hold.

@@ -114,6 +114,13 @@ std::vector<Exclusion> all_exclusions(const Limits& limits, const Layer& layer) 
   add_width_exclusions(limits, all);
   add_projection_exclusions(limits, layer, all);
   add_layout_exclusions(limits, all);
+  if (limits.finite_inputs) {
+    all.push_back({"takes no NaN or infinity", [](const Case& c) {
+                     return std::any_of(c.tensors.begin(), c.tensors.end(),
+                                        [](const auto& entry) { return !is_finite(entry.second); });
+                   }});
+  }
+  if (limits.fixed_weights) all.push_back({Limits::kOtherWeights, [](const Case&) { return false; }});
   if (!limits.accumulate)
     all.push_back({"does not accumulate gradients", [](const Case& c) { return c.accumulate; }});
   if (!limits.misaligned)

@@ -33,6 +33,11 @@ struct Limits {
   bool unsorted_lengths = true;  ///< If not, no sequence is longer than the one before it.
   bool accumulate = true;
   bool misaligned = true;  ///< If not, every tensor starts on a page.
+  bool finite_inputs = false;
+  /// Its weights are built in, so a case must have those of the user's model, which the caller knows.
+  bool fixed_weights = false;
+
+  static constexpr const char* kOtherWeights = "takes only its own weights";
 
   static constexpr const char* kAnyNumber = "any";
 

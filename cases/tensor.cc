@@ -137,4 +137,11 @@ const Tensor* find(const Tensors& tensors, std::string_view name) {
   return found == tensors.end() ? nullptr : &found->second;
 }
 
+bool is_finite(const Tensor& tensor) {
+  for (Index i = 0; i < tensor.size(); ++i) {
+    if (!std::isfinite(tensor.get(i))) return false;
+  }
+  return true;
+}
+
 }  // namespace seqparity

@@ -78,4 +78,6 @@ using Tensors = std::map<std::string, Tensor, std::less<>>;
 /// Null if there is none of that name.
 const Tensor* find(const Tensors& tensors, std::string_view name);
 
+bool is_finite(const Tensor& tensor);
+
 }  // namespace seqparity

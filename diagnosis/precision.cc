@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "diagnosis/hypotheses.h"
 #include "oracle/end_to_end.h"
+#include "oracle/quantisation.h"
 
 namespace seqparity::diagnosis {
 namespace {
@@ -67,6 +68,11 @@ bool shows_rounding(const Failure& failure) {
   return false;
 }
 
+double rounded_up(double value, int digits) {
+  const double unit = std::pow(10, std::floor(std::log10(value)) - digits + 1);
+  return std::ceil(value / unit - 1e-9) * unit;
+}
+
 void try_looser_contracts(Failure& failure, bool tentative) {
   const auto coarseness = [](const Contract& contract) {
     return std::pair(contract.elem + contract.operand / 4, !contract.fused);
@@ -84,6 +90,83 @@ void try_looser_contracts(Failure& failure, bool tentative) {
     // tf32 is no finer than float16, but rounds other things.
     if (looser.operand == 0 || !failure.is_small()) return;
   }
+}
+
+/// A fixed-point state shows in the rows themselves.
+void try_grid(Failure& failure) {
+  constexpr int kFinest = 21;
+  constexpr Index kFewestElements = 4;
+  const Tensor* rows = find(failure.result, "hidden");
+  if (rows == nullptr || failure.contract.narrow() || !failure.subject.layer->recurrent) return;
+  const std::vector<double> values = rows->values();
+  const auto lie_on = [&](int bits) {
+    return std::all_of(values.begin(), values.end(), [&](double value) {
+      return std::ldexp(value, bits) == std::rint(std::ldexp(value, bits));
+    });
+  };
+  int bits = kFinest + 1;
+  while (bits > 1 && lie_on(bits - 1)) --bits;
+  // A narrow floating-point type has no one step: its small values lie on a finer grid than its large ones.
+  const auto odd = std::count_if(values.begin(), values.end(), [&](double value) {
+    return std::abs(std::fmod(std::ldexp(value, bits), 2)) == 1;
+  });
+  const auto nonzero = std::ssize(values) - std::count(values.begin(), values.end(), 0.0);
+  if (failure.confirming() ? failure.confirming()->id != "contract:grid"
+                           : bits > kFinest || odd < kFewestElements || 4 * odd < nonzero)
+    return;
+  const std::string name = text(failure.contract.base(), ":grid=2^-", std::min(bits, kFinest));
+  const auto loosen = [&](Variant& variant) {
+    variant.contract = parse_contract(name);
+    return true;
+  };
+  if (failure.fits(loosen, true))
+    failure.accept({.id = "contract:grid", .words = text("its state is in fixed point: meets ", name)});
+}
+
+/// Whether the errors are those of a quantised input, or of quantised weights.
+bool shows_quantisation(const Failure& failure) {
+  const std::string& name = failure.lead().name;
+  const bool in_sample = failure.sample() && failure.sample()->result.contains(name);
+  if (!in_sample && !failure.is_small()) return false;
+  Case subject = converted(in_sample ? failure.sample()->subject : failure.subject, DType::float64);
+  subject.wanted = {name};
+  subject.initial.clear();
+  const Tensor& got = (in_sample ? failure.sample()->result : failure.result).at(name);
+  const Tensor right = run_in_double(subject).at(name);
+  for (const auto& [of_weights, levels] :
+       {std::pair(true, 254), std::pair(true, 255), std::pair(false, 255), std::pair(false, 127)}) {
+    Case rounded = subject;
+    for (auto& [input, tensor] : rounded.tensors) {
+      const Content content = subject.layer->tensor(input).content;
+      if (of_weights ? content != Content::weight && content != Content::input_weight : input != "input")
+        continue;
+      oracle::Range range;
+      range.include(failure.subject.find(input));
+      const double step =
+          (of_weights ? 2 * std::max(-range.low, range.high) : range.high - range.low) / levels;
+      for (Index i = 0; step > 0 && i < tensor.size(); ++i)
+        tensor.set(i, std::rint(tensor.get(i) / step) * step);
+    }
+    if (follows(got, right, run_in_double(rounded).at(name))) return true;
+  }
+  return false;
+}
+
+void try_quantisation(Failure& failure) {
+  // Eight bits give errors far beyond the bound of float32.
+  constexpr double kLeastRatio = 30;
+  const std::string id = "contract:" + int8_dynamic().name;
+  if (failure.contract.name != "float32" || !failure.failed_forward() || !failure.subject.layer->recurrent ||
+      !failure.open(id))
+    return;
+  if (!failure.confirming() && !(failure.lead().worst.ratio > kLeastRatio && shows_quantisation(failure)))
+    return;
+  const auto loosen = [&](Variant& variant) {
+    variant.contract = int8_dynamic();
+    return true;
+  };
+  if (failure.fits(loosen))
+    failure.accept({.id = id, .words = text("meets ", int8_dynamic().name, " but not float32")});
 }
 
 void try_activation_error(Failure& failure, bool tentative) {
@@ -104,12 +187,26 @@ void try_activation_error(Failure& failure, bool tentative) {
   const Miss& worst = failure.lead().worst;
   const double least =
       failure.failed_forward() && !failure.is_small() ? failure.contract.act * worst.ratio / 2 : 0;
-  for (const double error : {1e-12, 1e-9, 1e-7, 2e-6, 4e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2}) {
-    if (error <= failure.contract.act || error < least || !fits_with(error)) continue;
-    const std::string base = failure.contract.name.substr(0, failure.contract.name.find(':'));
-    return failure.accept({.id = "activation_error",
-                           .words = text("sigmoid or tanh is approximate: meets ", base, ":act=", error),
-                           .tentative = tentative});
+  double low = std::max(failure.contract.act, least);
+  for (double high : {1e-12, 1e-9, 1e-7, 2e-6, 4e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2}) {
+    if (high <= low) continue;
+    if (!fits_with(high)) {
+      low = high;
+      continue;
+    }
+    constexpr double kCloseEnough = 1.1;
+    while ((failure.is_small() || failure.confirming()) && high > kCloseEnough * low) {
+      const double middle = std::sqrt(low * high);
+      (fits_with(middle) ? high : low) = middle;
+    }
+    // Other arguments may meet a larger error than these did.
+    constexpr double kRoom = 1.5;
+    return failure.accept(
+        {.id = "activation_error",
+         .words = text("sigmoid or tanh is approximate, by about ", rounded_up(high, 2), ": meets ",
+                       failure.contract.base(), ":act=", rounded_up(kRoom * high, 1)),
+         .tentative = tentative,
+         .error = high});
   }
 }
 
@@ -118,7 +215,9 @@ void try_activation_error(Failure& failure, bool tentative) {
 // Small errors of any origin meet a looser contract, so one goes first only if the result shows its rounding.
 
 void try_rounding(Failure& failure) {
-  if (failure.confirming() || shows_rounding(failure))
+  try_grid(failure);
+  if (failure.found().empty()) try_quantisation(failure);
+  if (failure.confirming() || ((failure.found().empty() || failure.is_small()) && shows_rounding(failure)))
     try_looser_contracts(failure, !failure.found().empty());
 }
 

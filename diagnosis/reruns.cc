@@ -47,6 +47,7 @@ Case Reruns::drawn(fuzz::CaseRequest request, Index width, const std::string& da
   request.lengths = lengths;
   if (lengths.empty()) request.classes["layout"] = "no_sequences";
   request.support = backend().support_for(*failing_.layer, failing_.dtype);
+  if (request.support->limits.fixed_weights) request.weights = &failing_;
   Case subject = fuzz::generate(*failing_.layer, failing_.dtype, request, random);
   subject.contract = failing_.contract;
   subject.wanted = failing_.wanted;
@@ -134,9 +135,22 @@ std::optional<Explanation> Reruns::fitting_all_witnesses() {
     };
     if (!std::all_of(witnesses_.begin() + (explanation.edit ? 0 : 1), witnesses_.end(), accounts_for))
       continue;
-    if (is_believable(explanation)) return explanation;
+    if (is_believable(explanation)) return explanation.error > 0 ? at_its_largest(explanation) : explanation;
   }
   return std::nullopt;
+}
+
+/// One case meets an activation at few points, and other errors of the same step may hide its own.
+Explanation Reruns::at_its_largest(Explanation explanation) {
+  std::vector<Case> cases = {sibling(33, "sweep"), sibling(9, "sweep"), without_weights(sibling(33))};
+  cases.insert(cases.end(), witnesses_.begin(), witnesses_.end());
+  for (const Case& subject : cases) {
+    const Outcome outcome = kernel_.perform(subject, {.kind = Task::Kind::explain, .confirm = explanation});
+    for (const Explanation& other : outcome.explanations) {
+      if (other.error > explanation.error) explanation = other;
+    }
+  }
+  return explanation;
 }
 
 bool Reruns::always_cures(const std::function<void(Case&)>& change) const {

@@ -42,6 +42,7 @@ class Reruns {
  private:
   Case drawn(fuzz::CaseRequest request, Index width, const std::string& data, const fuzz::Lengths& lengths);
   bool fits(const Case& subject, const Explanation& explanation) const;
+  Explanation at_its_largest(Explanation explanation);
   bool is_believable(const Explanation& explanation);
   bool only_products_are_wrong();
 

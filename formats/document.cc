@@ -20,12 +20,38 @@ constexpr std::size_t kTellingBytes = 9;
 /// Files that people pass by mistake, by their first bytes.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kOtherKinds = {{
     {"\x93NUMPY", "one .npy array; for a result, give the folder that holds NAME.npy for each tensor"},
-    {"PK\x03\x04", "a zip archive, as numpy.savez and torch.save write; save it with safetensors instead"},
+    {"PK\x03\x04",
+     "a zip archive, as numpy.savez and torch.save write; give the folder that `unzip` makes of an .npz, or "
+     "save it with safetensors"},
     {"\xff\xfe{\0"sv, "UTF-16 text; save it as UTF-8"},
     {"\xfe\xff\0{"sv, "UTF-16 text; save it as UTF-8"},
     {"\x1f\x8b\x08\x08", "a gzip archive; unpack it first"},
     {"version https://git-lfs", "a Git LFS pointer; run git lfs pull"},
 }};
+
+/// What a file that cannot be read holds, going by its name, and how to convert it.
+std::string_view kind_by_name(const std::string& extension) {
+  if (extension == ".pb")
+    return "an ONNX tensor; convert it with numpy.save(\"DIR/NAME.npy\", "
+           "onnx.numpy_helper.to_array(onnx.load_tensor(FILE))), and give DIR";
+  if (extension == ".bin" || extension == ".raw" || extension == ".dat")
+    return "raw numbers, with no type or shape; convert them with numpy.save(\"DIR/NAME.npy\", "
+           "numpy.fromfile(FILE, TYPE).reshape(SHAPE)), and give DIR";
+  if (extension == ".csv" || extension == ".tsv" || extension == ".txt")
+    return "numbers as text, with no name or shape; convert them with numpy.save(\"DIR/NAME.npy\", "
+           "numpy.loadtxt(FILE, TYPE, delimiter=...).reshape(SHAPE)), and give DIR";
+  if (extension == ".pt" || extension == ".pth")
+    return "a PyTorch file; convert it with safetensors.torch.save_file(torch.load(FILE, weights_only=True), "
+           "\"NEW.safetensors\")";
+  return "";
+}
+
+bool looks_like_document(std::string_view start) {
+  const std::size_t first = start.find_first_not_of(" \t\r\n\xef\xbb\xbf");
+  return start.substr(0, kTellingBytes).ends_with("\0\0\0\0{"sv) || first == std::string_view::npos ||
+         (start[first] == '{' && start.find('\0') == std::string_view::npos &&
+          start.find_first_not_of(" \t\r\n", first + 1) == start.find('"', first + 1));
+}
 
 /// Safetensors starts with a 64-bit length, whose upper bytes are not text.
 bool is_binary(std::string_view start) {
@@ -73,7 +99,12 @@ Document parse_document(std::string_view bytes, Index memory_limit) {
 }
 
 std::string read_document_bytes(const std::filesystem::path& path, Index memory_limit) {
-  return read_file(path, [&](std::string_view start, Index size) { admit(start, size, memory_limit); });
+  const std::string_view kind = kind_by_name(lower_case(path.extension().string()));
+  return read_file(path, [&](std::string_view start, Index size) {
+    if (!kind.empty() && !looks_like_document(start))
+      throw Error(text("expected safetensors or JSON, but by its name this is ", kind));
+    admit(start, size, memory_limit);
+  });
 }
 
 }  // namespace seqparity

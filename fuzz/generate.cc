@@ -66,14 +66,9 @@ class Generator {
     return source_.pick(usual);
   }
 
-  bool is_parameter(const TensorSpec& spec) const {
-    return spec.role == Role::input && spec.rows == Rows::shared && !spec.integer() &&
-           spec.name != layer_.stream_state;
-  }
-
   void copy_weights() {
     for (auto& [name, tensor] : case_.tensors) {
-      if (is_parameter(layer_.tensor(name)))
+      if (layer_.is_parameter(layer_.tensor(name)))
         tensor = request_.weights->tensors.at(name).converted(case_.dtype);
     }
     if (request_.weights->bias_parts.size() > 0)
@@ -244,16 +239,16 @@ class Generator {
   }
 
   bool shows_own_projection() {
-    if (!support_.limits.input_widths.empty()) return true;
+    if (!support_.limits.input_widths.empty() || support_.limits.fixed_weights) return true;
     return !contains(support_.limits.absent, "input_weight") && case_.data == "ordinary" && source_.one_in(2);
   }
 
   std::string draw_presence(const TensorSpec& spec) {
     if (spec.name == layer_.stream_state) return stream_;
     if (request_.weights != nullptr) {
-      if (request_.weights->find(spec.name) == nullptr && is_parameter(spec)) return "absent";
-      if (spec.content != Content::input_weight && is_parameter(spec)) return "random";
-      if (is_parameter(spec)) return shows_own_projection() ? "random" : "absent";
+      if (request_.weights->find(spec.name) == nullptr && layer_.is_parameter(spec)) return "absent";
+      if (spec.content != Content::input_weight && layer_.is_parameter(spec)) return "random";
+      if (layer_.is_parameter(spec)) return shows_own_projection() ? "random" : "absent";
     }
     if (spec.extra) {
       if (contains(support_.limits.required, spec.name)) return "random";

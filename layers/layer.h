@@ -146,6 +146,12 @@ struct Layer {
   const TensorSpec& tensor(std::string_view tensor_name) const;
   const AttributeSpec& attribute(std::string_view attribute_name) const;
 
+  /// Whether it is one of a trained model's own tensors, such as a weight or a bias.
+  bool is_parameter(const TensorSpec& spec) const {
+    return spec.role == Role::input && spec.rows == Rows::shared && !spec.integer() &&
+           spec.name != stream_state;
+  }
+
   /// `attributes`, then `extra_attributes`.
   std::vector<AttributeSpec> all_attributes() const;
   Attributes default_attributes() const;

@@ -1,4 +1,5 @@
 #include "oracle/anchors.h"
+#include "oracle/quantisation.h"
 
 namespace seqparity::oracle {
 
@@ -18,6 +19,10 @@ AnchoredState::AnchoredState(const Derivation& derivation, const Steps& steps, c
 }
 
 Ball AnchoredState::at(Index step, Index rank, Index column) const {
+  return on_grid(before_grid(step, rank, column), rules_.contract().grid);
+}
+
+Ball AnchoredState::before_grid(Index step, Index rank, Index column) const {
   if (step < 0) return initial_[steps_.sequence(rank) * width_ + column];
   if (!shown_) return carried_(steps_.batch_row(step, rank), column);
   const Ball seen = shown_.anchor(shown_row(step, rank) * width_ + column);

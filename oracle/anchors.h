@@ -27,6 +27,7 @@ class AnchoredState {
   void carry(Index step, Index rank, Index column, const Ball& value);
 
  private:
+  Ball before_grid(Index step, Index rank, Index column) const;
   Index shown_row(Index step, Index rank) const {
     return batch_order_ ? steps_.batch_row(step, rank) : steps_.row(step, rank);
   }

@@ -10,6 +10,7 @@
 
 #include "core/error.h"
 #include "oracle/batch_sums.h"
+#include "oracle/quantisation.h"
 #include "oracle/step.h"
 
 namespace seqparity::oracle {
@@ -102,6 +103,8 @@ class Walk {
       for (Index i = 0; i < steps_.live(step); ++i) {
         Ball* row = bound.row(batch_order ? steps_.batch_row(step, i) : steps_.row(step, i)) + first;
         repeats ? state->read(step, i, row) : void(std::copy_n(derived.row(i), node.width, row));
+        for (Index j = 0; state != nullptr && !repeats && j < node.width; ++j)
+          row[j] = on_grid(row[j], rules_.contract().grid);
         const Tensor* copied = exact ? derivation_.subject.find(*steps_.origin(i).tensor) : nullptr;
         for (Index j = 0; exact && j < node.width; ++j)
           row[j] = {element(*copied, steps_.origin(i).row * node.width + j), 0};

@@ -1,6 +1,7 @@
 #include "oracle/contract.h"
 
 #include <charconv>
+#include <cmath>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -15,7 +16,35 @@ const Contract& standard_contract(const std::string& name) {
     if (contract.name == name || (contract.narrow() && contract.name + "-fused" == name)) return contract;
     known.push_back(contract.name);
   }
+  if (name == int8_dynamic().name) return int8_dynamic();
+  known.push_back(int8_dynamic().name);
   throw Error(unknown_name("contract", name, known));
+}
+
+/// Such as 1e-5 or 2^-16. Zero unless it is a number between 0 and 1.
+double fraction_in(std::string_view typed) {
+  const bool is_power = typed.starts_with("2^");
+  const char* end = typed.data() + typed.size();
+  double number = 0;
+  if (std::from_chars(typed.data() + (is_power ? 2 : 0), end, number).ptr != end) return 0;
+  if (is_power) number = std::exp2(number);
+  return number > 0 && number < 1 ? number : 0;
+}
+
+/// False if the contract has no such option.
+bool apply_option(const std::string& option, Contract& contract) {
+  const std::size_t equals = option.find('=');
+  const std::string key = option.substr(0, equals);
+  const double error = fraction_in(option.substr(equals + 1));
+  if ((key == "act" || key == "grid") && error > 0) {
+    (key == "act" ? contract.act : contract.grid) = error;
+    contract.coarsest = std::clamp(1000 * error, contract.coarsest, oracle::kBlindResolution);
+    return true;
+  }
+  if (contract.levels == 0) return false;
+  if (option == "bits=8") contract.levels = 255;
+  if (option == "weights=exact") contract.exact_weights = true;
+  return option == "bits=8" || option == "weights=exact";
 }
 
 }  // namespace
@@ -36,23 +65,32 @@ const std::vector<Contract>& standard_contracts() {
   return contracts;
 }
 
+const Contract& int8_dynamic() {
+  static const Contract contract = [] {
+    Contract quantised = standard_contracts().front();
+    quantised.name = "int8-dynamic";
+    quantised.coarsest = oracle::kBlindResolution;
+    quantised.levels = 127;  // PyTorch uses only 7 bits, so that 16-bit sums of pairs cannot saturate.
+    return quantised;
+  }();
+  return contract;
+}
+
 Contract parse_contract(std::string_view name) {
   const std::string typed = lower_case(name);
-  const std::size_t colon = typed.find(':');
-  Contract contract = standard_contract(typed.substr(0, colon));
-  if (colon == std::string::npos) return contract;
-
-  constexpr std::string_view kKey = ":act=";
-  const char* end = typed.data() + typed.size();
-  double act = 0;
-  if (typed.compare(colon, kKey.size(), kKey) != 0 ||
-      std::from_chars(typed.data() + colon + kKey.size(), end, act).ptr != end || !(act > 0 && act < 1)) {
-    throw Error(text("contract ", in_quotes(name), " must read ", contract.name,
-                     ":act=E, with the absolute error E of sigmoid and tanh between 0 and 1"));
+  const std::string base = typed.substr(0, typed.find(':'));
+  const std::string options = typed.substr(base.size());
+  Contract contract = standard_contract(base);
+  bool valid = !options.ends_with(':');
+  for (const std::string& option : split(options, ':')) valid = valid && apply_option(option, contract);
+  if (!valid) {
+    throw Error(
+        text("contract ", in_quotes(name), " must read ", contract.name,
+             ":act=E, with the absolute error E of sigmoid and tanh between 0 and 1, or :grid=G, with the "
+             "step G of a fixed-point state, such as 2^-16",
+             contract.levels > 0 ? ", or :bits=8 or :weights=exact" : ""));
   }
-  contract.act = act;
-  contract.coarsest = std::clamp(1000 * act, contract.coarsest, oracle::kBlindResolution);
-  contract.name += typed.substr(colon);
+  contract.name += options;
   return contract;
 }
 

@@ -36,9 +36,7 @@ class Judge {
     if (has_sensitivity && balls_are_hopeless()) return by_sensitivity();
     Judgement judgement = by_steps(false);
     if (judgement.worst() == Verdict::fail) return judgement;
-    // Truncation is biased, so there are no statistics for contracts that allow it.
-    if (options_.random_data && contract_.operand == 0 && !subject_.layer->is_network())
-      add_suspects(judgement);
+    if (options_.random_data && !contract_.biased() && !subject_.layer->is_network()) add_suspects(judgement);
     if (has_sensitivity && std::any_of(judgement.tensors.begin(), judgement.tensors.end(),
                                        [&](const TensorJudgement& tensor) { return is_coarse(tensor); }))
       sharpen(judgement);

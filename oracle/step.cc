@@ -41,6 +41,35 @@ StepBounds::StepBounds(const Derivation& derivation, const Graph& graph, const S
       shown_(derivation),
       values_(graph.size()) {
   for (const State& state : graph.states) states.emplace_back(derivation, steps, graph, state);
+  if (rules_.contract().levels > 0) find_ranges();
+}
+
+/// That of a state is known only if its rows show.
+void StepBounds::find_ranges() {
+  const Tensor* input = derivation_.subject.find("input");
+  const Source source = derivation_.input("input");
+  for (Index at = 0; input != nullptr && at < input->size(); ++at) ranges_.input.include(source[at]);
+  if (derivation_.lacks_input_weight("input")) ranges_.input = ranges_.input.with_any_signs();
+  for (std::size_t k = 0; k < states.size(); ++k) {
+    if (graph_.states[k].name != "hidden") continue;
+    for (Index step = -1; step < steps_.count(); ++step) {
+      for (Index i = 0; i < (step < 0 ? steps_.sequences() : steps_.live(step)); ++i) {
+        for (Index j = 0; j < graph_[graph_.states[k].updated].width; ++j)
+          ranges_.state.include(step < 0 || states[k].visible() ? states[k].at(step, i, j) : kUnknown);
+      }
+    }
+  }
+}
+
+Operand StepBounds::data(NodeId id) const {
+  const BallRows given = rows(id);
+  if (rules_.contract().levels == 0) return {rules_, given};
+  Range range = graph_[id].op == Op::rows ? ranges_.input : ranges_.state;
+  Balls quantised(given.rows, given.columns);
+  for (Index i = 0; i < given.rows; ++i) std::copy_n(given.row(i), given.columns, quantised.row(i));
+  for (const Ball& value : quantised.cells()) range.include(value);
+  for (Ball& value : quantised.cells()) value = on_grid(value, data_error(rules_.contract(), range));
+  return {rules_, quantised};
 }
 
 void StepBounds::forward(Index step) {
@@ -77,7 +106,11 @@ const Operand& StepBounds::weight(const WeightView& view) {
   for (const auto& [known, operand] : weights_) {
     if (known == view) return operand;
   }
-  return weights_.emplace_back(view, Operand(rules_, derivation_.input(view.tensor).matrix(view))).second;
+  Balls values = derivation_.input(view.tensor).matrix(view);
+  if (const double error = weight_error(rules_.contract(), derivation_.subject, view.tensor); error != 0) {
+    for (Ball& value : values.cells()) value = on_grid(value, error);
+  }
+  return weights_.emplace_back(view, Operand(rules_, values)).second;
 }
 
 /// Calls `use` with a function from a row and a column to a Ball or a Formula.
@@ -134,7 +167,7 @@ void StepBounds::evaluate(NodeId id) {
       return concatenate(id);
     case Op::product: {
       std::optional<Operand>& operand = values_[node.operands[0]].operand;
-      if (!operand) operand.emplace(rules_, a);
+      if (!operand) operand = data(node.operands[0]);
       value.product.emplace(rules_, *operand, weight(node.weight),
                             node.transposed ? Transposed::right : Transposed::neither);
       return close_terms(id);
@@ -198,8 +231,12 @@ void StepBounds::load(NodeId id) {
         out[j] = node.op == Op::rows ? source[first + j] : source.anchor(first + j);
     }
   }
-  if (rules_.contract().operand == 0 || !derivation_.lacks_input_weight(node.tensor)) return;
-  set_balls(id, [&, given = rows(id)](Index i, Index j) { return rules_.as_operand(given.row(i)[j]); });
+  const Contract& contract = rules_.contract();
+  if (!contract.biased() || !derivation_.lacks_input_weight(node.tensor)) return;
+  set_balls(id, [&, given = rows(id)](Index i, Index j) {
+    const Ball value = on_grid(rules_.as_operand(given.row(i)[j]), data_error(contract, ranges_.input));
+    return value.finite() ? on_grid(value, permutation_error(contract) * value.mag()) : value;
+  });
 }
 
 /// Once, as one row for all. Two biases that are added in the case's type round, and may cancel, so each is a
@@ -231,7 +268,8 @@ void StepBounds::update(NodeId id) {
   }
   if (!plan_.nodes[id].read) return;
   if (!in_backward_ && !state.visible())
-    return set_balls(id, [&](Index i, Index j) { return derived.row(i)[j]; });
+    return set_balls(id,
+                     [&](Index i, Index j) { return on_grid(derived.row(i)[j], rules_.contract().grid); });
   Ball* out = place(id);
   for (Index i = 0; i < live(); ++i) state.read(step_, i, out + i * node.width);
 }

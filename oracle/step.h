@@ -6,6 +6,7 @@
 #include "oracle/anchors.h"
 #include "oracle/plan.h"
 #include "oracle/product.h"
+#include "oracle/quantisation.h"
 
 namespace seqparity::oracle {
 
@@ -42,6 +43,10 @@ class StepBounds {
   Ball* place(NodeId id);
   const Operand& weight(const WeightView& view);
 
+  void find_ranges();
+  /// This step's rows of a node, as the data of a product.
+  Operand data(NodeId id) const;
+
   void evaluate(NodeId id);
   void load(NodeId id);
   void load_parameter(NodeId id);
@@ -73,6 +78,7 @@ class StepBounds {
   std::vector<Value> values_;
   std::vector<std::pair<WeightView, Operand>> weights_;
   std::vector<Sum> sums_;
+  Ranges ranges_;
   Index step_ = 0;
   bool in_backward_ = false;
 };

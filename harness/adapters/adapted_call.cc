@@ -8,6 +8,7 @@
 #include "fuzz/values.h"
 #include "harness/guard/guarded_run.h"
 #include "layers/network.h"
+#include "oracle/contract.h"
 
 namespace seqparity {
 namespace {
@@ -174,8 +175,10 @@ class AdaptedCall {
 
   void* place(const Form& form, const Tensors& ours) {
     if (brings(form.role)) {
-      const auto padding =
-          form.role == Role::upstream ? Translator::Padding::zeros : Translator::Padding::rubbish;
+      // Rubbish would widen the range of a quantised input.
+      const bool quantises = contract_for(subject_, declared_.support.contract).levels > 0;
+      const auto padding = form.role == Role::upstream || quantises ? Translator::Padding::zeros
+                                                                    : Translator::Padding::rubbish;
       const Tensor& tensor = memory_.contents[form.name] =
           translator_.to_library(form, ours, call_.dtype, padding);
       const GuardedBuffer& buffer =

@@ -42,6 +42,8 @@ void for_each_limit(Limits& limits, const Visitor& visit) {
   visit("empty_sequences", limits.empty_sequences);
   visit("unequal_lengths", limits.unequal_lengths);
   visit("unsorted_lengths", limits.unsorted_lengths);
+  visit("finite_inputs", limits.finite_inputs);
+  visit("fixed_weights", limits.fixed_weights);
   visit("accumulate", limits.accumulate);
   visit("misaligned", limits.misaligned);
 }

@@ -11,13 +11,6 @@
 namespace seqparity {
 namespace {
 
-bool is_finite(const Tensor* tensor) {
-  for (Index i = 0; tensor != nullptr && i < tensor->size(); ++i) {
-    if (!std::isfinite(tensor->get(i))) return false;
-  }
-  return true;
-}
-
 /// Such a kernel adds where it could have copied, and so may flush a subnormal.
 bool gets_zero_bias(const Declared& declared, const Case& subject) {
   return !subject.layer->recurrent && subject.find("bias") == nullptr &&
@@ -69,8 +62,10 @@ class KernelAdapter {
   /// bias.
   std::optional<Case> as_given(const Case& subject, const Result& result) const {
     const Convention convention = data_format_for(*subject.layer, kernel_.data_format).convention;
-    const bool spreads = lacks_input_weight(declared(subject.layer, subject.dtype), subject) &&
-                         !(is_finite(subject.find("input")) && is_finite(find(result, "grad_input")));
+    const Tensor* gradient = find(result, "grad_input");
+    const bool spreads =
+        lacks_input_weight(declared(subject.layer, subject.dtype), subject) &&
+        !(is_finite(*subject.find("input")) && (gradient == nullptr || is_finite(*gradient)));
     const bool rounds =
         size_of(subject.dtype) < 4 || !declared(subject.layer, subject.dtype).support.contract.empty();
     const bool splits = rounds && convention != Convention::paddle && subject.has_any("bias");

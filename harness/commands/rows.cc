@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.h"
 #include "formats/conventions.h"
 #include "reports/evidence.h"
 
@@ -50,6 +51,9 @@ BackendReport& start_coverage(Report& report, const Backend& backend, const Sett
   BackendReport& added = add_backend(report, backend, named);
   if (!backend.unavailable.empty()) return added;
   for (Support support : supports_in_scope(backend, settings)) {
+    if (support.limits.fixed_weights && !settings.weights)
+      throw Error(
+          text(backend.name, " has fixed weights, so it needs them: give --weights, or weights= in Python"));
     Row& row = start_row(report, {backend.name, support.layer, support.dtype, support.contract},
                          backend.data_format, &support);
     row.evidence->limits = backend.exclusions(support);

@@ -144,7 +144,7 @@ void check_goldens(const Candidate& candidate, const std::vector<golden::File>& 
   for (const golden::File& file : files) {
     Case asked = as_run(candidate, file.contents.subject, settings);
     const Support* support = backend.support_for(*asked.layer, asked.dtype);
-    if (support == nullptr || settings.interrupted() ||
+    if (support == nullptr || support->limits.fixed_weights || settings.interrupted() ||
         (!settings.layers.empty() && !contains(settings.layers, &asked.layer->cell())))
       continue;
     Row& row = start_row(report, row_key(backend, asked), backend.data_format, support);

@@ -63,6 +63,7 @@ Case with_other_attributes(CheckedCase& checked) {
 Case drawn_for(CheckedCase& checked, fuzz::CaseRequest request) {
   const Case& subject = checked.subject;
   request.support = checked.backend.support_for(*subject.layer, subject.dtype);
+  if (checked.limits().fixed_weights) request.weights = &subject;
   Case other = fuzz::generate(*subject.layer, subject.dtype, request, checked.random);
   other.contract = subject.contract;
   if (!request.support->backward) drop_backward(other);
@@ -154,19 +155,23 @@ void repeated_calls(CheckedCase& checked) {
   if (!between(drawn_for(checked, wider), "with the same rows but more columns")) return;
 
   // Scratch memory that outlives a call then holds NaNs, and holds them beyond what the subject uses.
-  fuzz::CaseRequest request{
-      {{"data", "special"}, {"layout", "over_16_sequences"}, {"upstream", "all"}, {"wanted", "default"}}};
+  fuzz::CaseRequest request{{{"data", checked.limits().finite_inputs ? "huge" : "special"},
+                             {"layout", "over_16_sequences"},
+                             {"upstream", "all"},
+                             {"wanted", "default"}}};
   const char symbol = subject.layer->width_symbols().front();
   request.classes["width"] = text(std::min<Index>(validate(subject)[symbol], 64));
   const Case other = drawn_for(checked, request);
   if (checked.backend.reason_to_skip(other)) return;
   checked.run(other);
-  again("after a larger call with NaNs");
+  again(checked.limits().finite_inputs ? "after a larger call" : "after a larger call with NaNs");
 }
 
 void weights_in_place(CheckedCase& checked) {
   const Case other = checked.with_other_values();
-  if (!sees_change(checked, checked.subject, other, "after the values changed in place")) return;
+  if (!sees_change(checked, checked.subject, other, "after the values changed in place") ||
+      checked.limits().fixed_weights)
+    return;
 
   // A cache may look at a few elements to tell whether a tensor has changed.
   Case touched = other;

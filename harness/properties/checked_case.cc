@@ -43,7 +43,7 @@ void CheckedCase::start() {
   held("range");
   if (std::optional<Finding> finding = range_finding(subject, result, judging.contract, names))
     broken(std::move(*finding));
-  if (random_data && judging.contract.operand == 0) held("likely_bound");
+  if (random_data && !judging.contract.biased()) held("likely_bound");
   for (const TensorJudgement& tensor : outcome.judgement.tensors) {
     if (tensor.verdict == Verdict::suspect) return rerun_sparsely(tensor);
   }
@@ -63,10 +63,11 @@ void CheckedCase::rerun_sparsely(const TensorJudgement& suspect) {
     }
   };
   if (suspect.by_sensitivity) rerun(fuzz::cut(subject, starts), "on two steps");
-  rerun(fuzz::sparse_variant(subject), "on sparse data");
+  if (!limits().fixed_weights) rerun(fuzz::sparse_variant(subject), "on sparse data");
 }
 
 Result CheckedCase::run(const Case& related) {
+  if (limits().fixed_weights && !has_same_parameters(related, subject)) throw Declined{Limits::kOtherWeights};
   GuardedRun guarded(backend, related, watch);
   Result returned = guarded.run();
   note_findings(guarded);
@@ -133,6 +134,10 @@ Case CheckedCase::with_other_values() {
   Case other = subject;
   other.data = "ordinary";
   fuzz::fill_values(other, {}, true, random);
+  for (auto& [name, tensor] : other.tensors) {
+    if (limits().fixed_weights && subject.layer->is_parameter(subject.layer->tensor(name)))
+      tensor = subject.tensors.at(name);
+  }
   return other;
 }
 

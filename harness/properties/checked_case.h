@@ -34,6 +34,7 @@ class CheckedCase {
 
   /// A guarded run of a related case.
   Result run(const Case& related);
+  const Limits& limits() const { return backend.support_for(*subject.layer, subject.dtype)->limits; }
   /// Takes over what a run did to memory.
   void note_findings(const GuardedRun& run);
 

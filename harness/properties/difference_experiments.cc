@@ -210,7 +210,7 @@ void check_place_of_dropout(CheckedCase& checked, const Result& result) {
 
 void finite_differences(CheckedCase& checked) {
   const Case& subject = checked.subject;
-  if (subject.dtype != DType::float64 || !has_loss(checked)) return;
+  if (subject.dtype != DType::float64 || checked.judging.contract.grid > 0 || !has_loss(checked)) return;
   std::vector<std::string> names;
   for (const auto& [name, tensor] : with_outputs_of_loss(checked)) names.push_back(name);
   const oracle::Bounds bounds = oracle::bounds_for(subject, names, {}, checked.judging.contract);

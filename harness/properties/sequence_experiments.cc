@@ -96,21 +96,24 @@ void isolation(CheckedCase& checked) {
   if (sequence_count(subject) < 2) return;
   const auto [kept, others] = single_out(checked);
   // Large values make even a faint leak show.
-  constexpr double kLoud = 1000;
+  const bool shares_ranges = checked.judging.contract.levels > 0;
+  const double loud = shares_ranges ? 1 : 1000;
   Case changed = subject;
   for (auto& [name, tensor] : changed.tensors) {
     const TensorSpec& spec = subject.layer->tensor(name);
     if (!belongs_to_sequences(spec)) continue;
     for (const Index row : fuzz::rows_of(subject, spec, others)) {
       for (Index j = 0; j < tensor.columns(); ++j)
-        tensor.set(row * tensor.columns() + j, checked.random.uniform(-kLoud, kLoud));
+        tensor.set(row * tensor.columns() + j, checked.random.uniform(-loud, loud));
     }
   }
-  require_unaffected(checked, "isolation", kept, checked.run(changed),
-                     text("with other values in every sequence but ", kept[0].sequence));
+  const std::string when = text("with other values in every sequence but ", kept[0].sequence);
+  shares_ranges ? checked.require_bound("isolation", changed, checked.run(changed), when, crosses())
+                : require_unaffected(checked, "isolation", kept, checked.run(changed), when);
 }
 
 void nan_propagation(CheckedCase& checked) {
+  if (checked.limits().finite_inputs || checked.judging.contract.levels > 0) return;
   for (const auto& [name, tensor] : checked.subject.tensors) {
     const TensorSpec& spec = checked.subject.layer->tensor(name);
     const bool used = spec.role == Role::input || checked.subject.wants_backward();
@@ -134,7 +137,7 @@ void any_batch(CheckedCase& checked) {
     compare(alone, fuzz::cut(subject, alone), text("when sequence ", alone[0].sequence, " runs alone"));
   }
   Pieces mixed = fuzz::pieces_of(subject);
-  const Limits& limits = checked.backend.support_for(*subject.layer, subject.dtype)->limits;
+  const Limits& limits = checked.limits();
   if (std::ssize(mixed) != limits.max_sequences) mixed.push_back(checked.random.pick(mixed));
   checked.random.shuffle(mixed);
   if (!limits.unsorted_lengths) {
@@ -176,7 +179,7 @@ void cut_into_chunks(CheckedCase& checked) {
   Pieces second = first;
   const Index stream_cut = checked.random.between(0, std::ssize(first));
   // Cutting every sequence after its first row keeps lengths equal or sorted, and few of them empty.
-  const Limits& limits = checked.backend.support_for(layer, whole.dtype)->limits;
+  const Limits& limits = checked.limits();
   const bool anywhere = limits.empty_sequences && limits.unequal_lengths && limits.unsorted_lengths;
   for (Index s = 0; s < std::ssize(first); ++s) {
     const Index length = first[s].ranges[0].count;

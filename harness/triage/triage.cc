@@ -89,20 +89,27 @@ Vocabulary Triage::names_for(const Case& subject) const {
   return Vocabulary(*subject.layer, candidate_.backend.data_format.convention);
 }
 
+Outcome Triage::ask(const Case& subject, const Task& task, double timeout) {
+  const Support* support = candidate_.backend.support_for(*subject.layer, subject.dtype);
+  if (support != nullptr && support->limits.fixed_weights && !has_same_parameters(subject, *origin_))
+    return {.skipped = Limits::kOtherWeights};
+  return runner_->ask(subject, task, timeout).outcome;
+}
+
 KernelAtHand Triage::kernel() {
-  return {candidate_.backend, [this](const Case& subject, const Task& task) {
-            return runner_->ask(subject, task, settings_.timeout).outcome;
-          }};
+  return {candidate_.backend,
+          [this](const Case& subject, const Task& task) { return ask(subject, task, settings_.timeout); }};
 }
 
 Outcome Triage::examine(const Case& subject, double timeout_share) {
   // On a busy machine, a worker can wait this long for a core.
   constexpr double kLeastSeconds = 0.5;
   const double whole = timeout_for(subject, settings_);
-  return runner_->ask(subject, {}, std::max(whole * timeout_share, std::min(whole, kLeastSeconds))).outcome;
+  return ask(subject, {}, std::max(whole * timeout_share, std::min(whole, kLeastSeconds)));
 }
 
 void Triage::diagnose(const Case& subject, Outcome& outcome) {
+  origin_ = &subject;
   const Finding* lead = leading_finding(outcome);
   if (lead == nullptr || lead->severity != Severity::failure) return;
   apply_cause(outcome, cause_of(subject, *lead), names_for(subject));
@@ -137,6 +144,7 @@ void Triage::explain(const Case& subject, const Finding& lead, Outcome& outcome)
 }
 
 void Triage::explain_and_shrink(const Case& subject, Outcome& outcome) {
+  origin_ = &subject;
   Finding* lead = leading_finding(outcome);
   if (lead == nullptr) return;
   std::swap(*lead, outcome.findings.front());

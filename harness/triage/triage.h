@@ -33,6 +33,7 @@ class Triage {
   };
 
   Vocabulary names_for(const Case& subject) const;
+  Outcome ask(const Case& subject, const Task& task, double timeout);
   KernelAtHand kernel();
   Outcome examine(const Case& subject, double timeout_share = 1);
   std::optional<Explanation> cause_of(const Case& subject, const Finding& finding);
@@ -50,6 +51,7 @@ class Triage {
   std::unique_ptr<CaseRunner> runner_;
   std::map<std::tuple<const Layer*, DType, std::string>, Record> records_;
   std::map<const Layer*, std::vector<Explanation>> causes_;  ///< Those found so far.
+  const Case* origin_ = nullptr;                             ///< The case that is being explained.
   int shrinks_ = 0;
   std::optional<Case> last_shrunk_;
 };

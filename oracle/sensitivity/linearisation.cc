@@ -22,6 +22,15 @@ Graph equations_of(const Case& part, const Sizes& sizes, bool with_backward) {
   return graph;
 }
 
+/// Without an input weight, the input still passes through a library's quantised product.
+double input_error(const Case& subject, const Contract& contract) {
+  if (contract.levels == 0 || subject.find("input_weight") != nullptr) return 0;
+  Range range;
+  range.include(subject.find("input"));
+  range = range.with_any_signs();
+  return data_error(contract, range) + permutation_error(contract) * range.high;
+}
+
 }  // namespace
 
 Linearisation::Unit::Unit(const Linearisation& whole, int index, const Graph* equations)
@@ -48,7 +57,8 @@ Linearisation::Linearisation(const Case& subject, const Result& result, const Co
   const Index width = layer.shape_of(layer.tensor("hidden"), sizes_).back();
   for (int k = 0; k <= layer.depth(); ++k) {
     const Index columns = k == 0 ? input.columns() : width;
-    layer_rows_.push_back(&new_store(input.rows(), columns, k == 0 ? &input : nullptr));
+    layer_rows_.push_back(k == 0 ? &new_store(input.rows(), columns, &input, input_error(subject, contract))
+                                 : &new_store(input.rows(), columns));
     if (!with_backward_) continue;
     layer_gradients_.push_back(
         &new_store(input.rows(), columns, k == layer.depth() ? subject.find("grad_hidden") : nullptr));
@@ -68,6 +78,23 @@ Linearisation::Linearisation(const Case& subject, const Result& result, const Co
       pass->order = evaluation_order(unit.graph, roots, false);
     }
   }
+  if (contract.levels > 0) find_ranges(equations);
+}
+
+/// From the anchors, or else from a run without quantisation, whose ranges are right to first order.
+void Linearisation::find_ranges(const Graph* equations) {
+  Result shown;
+  if (const Tensor* rows = anchor("hidden")) shown["hidden"] = *rows;
+  Linearisation plain(subject_, shown, parse_contract("float32"), equations, {});
+  plain.estimates();
+  for (Unit& unit : units_) {
+    Ranges& ranges = unit.sites.ranges;
+    for (const Lanes& cell : plain.layer_rows_[unit.part.layer]->values.cells())
+      ranges.input.include({cell[0], 0});
+    for (const Lanes& cell : plain.layer_rows_[unit.part.layer + 1]->values.cells())
+      ranges.state.include({cell[0], 0});
+    ranges.state.include(unit.subject.find("h0"));
+  }
 }
 
 double Linearisation::memory(const Case& subject) {
@@ -86,9 +113,10 @@ double Linearisation::memory(const Case& subject) {
 }
 
 /// The given values fill its last rows.
-Linearisation::Store& Linearisation::new_store(Index rows, Index columns, const Tensor* given) {
+Linearisation::Store& Linearisation::new_store(Index rows, Index columns, const Tensor* given, double error) {
   Store& store = stores_.emplace_back(Store{Grid<Lanes>(rows, columns)});
   store.rounding = radii_.operand;
+  store.error = error;
   if (given != nullptr) fill(store, rows - given->rows(), *given, false);
   return store;
 }
@@ -101,7 +129,8 @@ void Linearisation::fill(Store& store, Index first_row, const Tensor& given, boo
     Lanes& cell = store.values.row(first_row)[at] = {element(given, at)};
     const std::uint64_t site = stores_.size() << 40;
     const double underflow = is_anchor ? radii_.tiny : 0;
-    add_rounding(cell, radii_.given(cell[0]).likely + store.rounding * std::abs(cell[0]) + underflow,
+    add_rounding(cell,
+                 radii_.given(cell[0]).likely + store.rounding * std::abs(cell[0]) + store.error + underflow,
                  site + at, site);
   }
 }
@@ -178,7 +207,8 @@ void Linearisation::link_states(Unit& unit) {
     for (const bool backward : {false, true}) {
       if (backward && !with_backward_) continue;
       Store& store = new_store(steps.rows() + steps.sequences(), graph[state.updated].width,
-                               unit.subject.find(backward ? "grad_" + state.final : state.initial));
+                               unit.subject.find(backward ? "grad_" + state.final : state.initial),
+                               backward ? 0 : radii_.rules.contract().grid);
       for (NodeId id = 0; id < graph.size(); ++id) {
         if (graph[id].op == (backward ? Op::carried : Op::previous) && graph[id].state == k)
           unit.sources.emplace(id, Link{id, &store, backward ? At::after : At::before});
@@ -385,7 +415,8 @@ Allowance Linearisation::allowance(const Probes& probes, const Estimates& estima
     for (Index row = store.first_given; row < store.values.rows(); ++row) {
       for (Index j = 0; j < store.values.columns(); ++j) {
         const double value = store.values(row, j)[0];
-        const double radius = radii_.given(value).worst + store.rounding * std::abs(value) + radii_.tiny;
+        const double radius =
+            radii_.given(value).worst + store.rounding * std::abs(value) + store.error + radii_.tiny;
         allowance.add(store.adjoints(row, j), {radius, radius});
       }
     }

@@ -45,6 +45,7 @@ class Linearisation {
     /// Where it holds the case's own values: from this row on.
     Index first_given = std::numeric_limits<Index>::max();
     double rounding = 0;  ///< The relative error that those may have, besides that of an input.
+    double error = 0;     ///< And the absolute one.
   };
   /// The row of a store that belongs to a step of a sequence. A state's store ends in a row for each
   /// sequence.
@@ -79,8 +80,9 @@ class Linearisation {
   /// A single layer's own rows, where the result shows them. Null otherwise.
   const Tensor* anchor(std::string_view name) const;
   Graph with_anchors(Graph graph) const;
-  Store& new_store(Index rows, Index columns, const Tensor* given = nullptr);
+  Store& new_store(Index rows, Index columns, const Tensor* given = nullptr, double error = 0);
   void fill(Store& store, Index first_row, const Tensor& given, bool is_anchor);
+  void find_ranges(const Graph* equations);
   void link_rows(Unit& unit);
   void link_states(Unit& unit);
   void add_view(const std::string& name, Store& store, std::vector<Index> rows = {});

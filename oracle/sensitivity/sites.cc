@@ -45,6 +45,8 @@ Sites::Sites(const Graph& graph, const Case& subject, const Radii& radii, Index 
       nodes_(graph.size()),
       most_live_(most_live) {
   for (NodeId id = 0; id < graph.size(); ++id) describe(id);
+  for (const State& state : graph.states)
+    nodes_[nodes_[state.updated].owner].grid = radii.rules.contract().grid;
   for (NodeId id = 0; id < graph.size(); ++id) {
     // A kernel may add a carried gradient's own terms to the same accumulator.
     const NodeId carry = graph[id].op == Op::carried ? graph.states[graph[id].state].carry : -1;
@@ -90,6 +92,7 @@ int Sites::weight_for(const WeightView& view) {
   const Tensor& tensor = *subject_.find(view.tensor);
   const DType storage = radii_.rules.contract().storage;
   Weight& weight = weights_.emplace_back(Weight{.view = view, .rounding = 2 * radii_.operand});
+  weight.error = weight_error(radii_.rules.contract(), subject_, view.tensor);
   weight.values.reserve(view.rows * view.columns);
   weight.squares.reserve(view.rows * view.columns);
   for (Index i = 0; i < view.rows; ++i) {
@@ -120,8 +123,13 @@ void Sites::show(NodeId id, std::vector<double> values) {
   shown_ = std::move(values);
 }
 
-void Sites::settle(NodeId id, Index at, const Site& site, Lanes& out) {
+void Sites::settle(NodeId id, Index at, Site site, Lanes& out) {
   out[0] = site.value;
+  if (const double grid = nodes_[id].grid; grid > 0) {
+    // Truncation is rounding with a lean of half a step.
+    site.radius = {site.radius.worst + grid, site.radius.likely + grid / 2};
+    add_bias(out, grid / 2, site_of(id));
+  }
   add_rounding(out, site.radius.likely, place_of(id, at), site_of(id));
   open_ = open_ || !(std::abs(site.value) < radii_.rules.contract().huge / 4);
   if (recording_) nodes_[id].sites[at] = site;
@@ -238,10 +246,23 @@ void Sites::multiply_by(const Node& node, const std::vector<double>& weight, boo
               count);
 }
 
+const Lanes* Sites::quantised_data(NodeId product) {
+  const NodeId id = graph_[product].operands[0];
+  if (radii_.rules.contract().levels == 0) return value(id);
+  data_.assign(value(id), value(id) + graph_[id].width * live_);
+  Range range = graph_[id].op == Op::rows ? ranges.input : ranges.state;
+  for (const Lanes& each : data_) range.include({each[0], 0});
+  const double error = nodes_[product].data_error = data_error(radii_.rules.contract(), range);
+  for (Index at = 0; at < std::ssize(data_); ++at) {
+    if (data_[at] != Lanes{}) add_rounding(data_[at], error, ~place_of(id, at), site_of(id));
+  }
+  return data_.data();
+}
+
 void Sites::product(NodeId id) {
   const Node& node = graph_[id];
   const Weight& weight = weights_[nodes_[id].weight];
-  const Lanes* from = value(node.operands[0]);
+  const Lanes* from = quantised_data(id);
   Lanes* out = value(id);
   operand_squares_.resize(graph_[node.operands[0]].width * live_);
   squares_.resize(node.width * live_);
@@ -250,17 +271,22 @@ void Sites::product(NodeId id) {
   multiply_by(node, weight.values, node.transposed, from->data(), live_ * kLanes, out->data(), false);
   multiply_by(node, weight.squares, node.transposed, operand_squares_.data(), live_, squares_.data(), false);
 
+  std::vector<double> data_squares(weight.error > 0 ? live_ : 0);
+  for (std::size_t at = 0; weight.error > 0 && at < operand_squares_.size(); ++at)
+    data_squares[at % live_] += operand_squares_[at];
+
   const double terms = nodes_[id].terms;
   for (Index at = 0; at < node.width * live_; ++at) {
     const double root = std::sqrt(squares_[at]);
     Site site{out[at][0],
               radii_.product(out[at][0], squares_[at], terms, longest_.at(node.backward ? 1 : 0))};
-    site.radius.worst += weight.rounding * std::sqrt(terms) * root;
+    const double quantised = weight.error > 0 ? weight.error * std::sqrt(data_squares[at % live_]) : 0;
+    site.radius.worst += (weight.rounding * root + quantised) * std::sqrt(terms);
     settle(id, at, site, out[at]);
     open_ = open_ || !(root < radii_.rules.contract().huge / 4);
-    if (weight.rounding == 0) continue;
+    if (weight.rounding == 0 && quantised == 0) continue;
     // A rounded weight is wrong alike at every step, and truncation shrinks every product.
-    add_noise(out[at], weight.rounding / 2 * root, ~place_of(id, at), site_of(id) + at / live_);
+    add_noise(out[at], weight.rounding / 2 * root + quantised, ~place_of(id, at), site_of(id) + at / live_);
     add_bias(out[at], radii_.operand * std::abs(site.value), site_of(id));
   }
 }
@@ -373,6 +399,22 @@ void Sites::slope(NodeId id) {
   });
 }
 
+void Sites::pull_product(NodeId id, Allowance& allowance) {
+  const Node& node = graph_[id];
+  const Held& held = nodes_[id];
+  const auto pull_into = [&](Lanes* to) {
+    multiply_by(node, weights_[held.weight].values, !node.transposed, adjoint(id)->data(), live_ * kLanes,
+                to->data(), true);
+  };
+  pull_into(adjoint(node.operands[0]));
+  if (held.data_error == 0) return;
+  data_.assign(graph_[node.operands[0]].width * live_, Lanes{});
+  pull_into(data_.data());
+  for (Index at = 0; at < std::ssize(data_); ++at) {
+    if (value(node.operands[0])[at] != Lanes{}) allowance.add(data_[at], {held.data_error, held.data_error});
+  }
+}
+
 void Sites::pull(NodeId id, Allowance& allowance) {
   const Node& node = graph_[id];
   const Held& held = nodes_[id];
@@ -381,10 +423,7 @@ void Sites::pull(NodeId id, Allowance& allowance) {
   const Index count = node.width * live_;
   for (Index at = 0; node.op != Op::concat && at < count; ++at)
     allowance.add(from[at], held.sites[at].radius);
-  if (node.op == Op::product) {
-    return multiply_by(node, weights_[held.weight].values, !node.transposed, from->data(), live_ * kLanes,
-                       adjoint(node.operands[0])->data(), true);
-  }
+  if (node.op == Op::product) return pull_product(id, allowance);
   const bool passes_on = is_sum(node.op) || node.op == Op::concat;
   for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
     Lanes* to = adjoint(node.operands[slot]);

@@ -4,6 +4,7 @@
 
 #include "cases/case.h"
 #include "layers/graph.h"
+#include "oracle/quantisation.h"
 #include "oracle/sensitivity/radii.h"
 
 namespace seqparity::oracle {
@@ -28,6 +29,9 @@ class Sites {
   /// Hands a node's adjoints to its operands, and counts what its own rounding allows.
   void pull(NodeId id, Allowance& allowance);
 
+  /// Needed under dynamic quantisation.
+  Ranges ranges;
+
   /// What the kernel returned for a relu's value, in this step's layout. It tells the side of each kink.
   void show(NodeId id, std::vector<double> values);
 
@@ -47,6 +51,8 @@ class Sites {
     bool zero = false;         ///< It is absent, or a product with what is.
     Index evaluated_for = -1;  ///< For what no step changes: the live sequences that it was laid out for.
     int weight = -1;
+    double grid = 0;        ///< If it is a state's new value, the step of that state.
+    double data_error = 0;  ///< If it is a product, how far quantisation may move its data in this step.
     std::vector<Lanes> values, adjoints;
     std::vector<Site> sites;
   };
@@ -54,18 +60,21 @@ class Sites {
     WeightView view;
     std::vector<double> values, squares;
     double rounding = 0;  ///< The relative change that a kernel may make to it.
+    double error = 0;     ///< And the absolute one.
   };
 
   void describe(NodeId id);
   int weight_for(const WeightView& view);
   std::uint64_t site_of(NodeId id) const { return salt_ + (static_cast<std::uint64_t>(id) << 32); }
   std::uint64_t place_of(NodeId id, Index at) const { return (site_of(id) ^ step_key_) + at; }
-  void settle(NodeId id, Index at, const Site& site, Lanes& out);
+  void settle(NodeId id, Index at, Site site, Lanes& out);
   template <int kOperands, class Compute>
   void each(NodeId id, const Compute& compute);
 
   void parameter(NodeId id);
+  const Lanes* quantised_data(NodeId product);
   void product(NodeId id);
+  void pull_product(NodeId id, Allowance& allowance);
   void sum(NodeId id);
   void activate(NodeId id);
   void slope(NodeId id);
@@ -81,6 +90,7 @@ class Sites {
   std::vector<Weight> weights_;
   std::array<double, 2> longest_{};  ///< The most terms of any sum, in forward and in backward.
   std::vector<double> operand_squares_, squares_, shown_;
+  std::vector<Lanes> data_;
   NodeId shown_node_ = -1;
   Index most_live_;
   Index live_ = 0;

@@ -320,8 +320,10 @@ TEST(Bound, AnErrorThatIsOnlyUnlikelyIsSuspect) {
 
 TEST(Contract, TakesAStatedActivationErrorAndNothingElse) {
   EXPECT_EQ(parse_contract("Float32:act=3e-6").act, 3e-6);
-  for (const char* bad :
-       {"float33", "float32:act=", "float32:act=2", "float32:act=1e-6x", "float32:acc=1e-6", "float32:"}) {
+  EXPECT_EQ(parse_contract("float32:act=3e-6:grid=2^-16").grid, 0x1p-16);
+  EXPECT_EQ(parse_contract("int8-dynamic:bits=8").levels, 255);
+  for (const char* bad : {"float33", "float32:act=", "float32:act=2", "float32:act=1e-6x", "float32:acc=1e-6",
+                          "float32:grid=2^16", "float32:bits=8", "float32:"}) {
     EXPECT_THROW(parse_contract(bad), Error) << bad;
   }
 }
