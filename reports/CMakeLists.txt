@@ -1,6 +1,6 @@
 seqparity_library(reports LEVEL 1
   SOURCES
-    charts.cc escape.cc essential_classes.cc evidence.cc features.cc html.cc json.cc junit.cc machine.cc markdown.cc
+    charts.cc escape.cc essential_classes.cc evidence.cc features.cc glossary.cc html.cc json.cc junit.cc machine.cc markdown.cc
     merge.cc report.cc status.cc summary.cc terminal.cc waivers.cc
   USES seqparity::core
   PRIVATE_USES nlohmann_json::nlohmann_json)

@@ -91,6 +91,7 @@ void each_field(Like<Explanation> auto& explanation, const auto& visit) {
   visit("site", explanation.site);
   visit("edit", explanation.edit);
   visit("tentative", explanation.tentative);
+  visit("error", explanation.error);
 }
 
 void each_field(Like<Outcome> auto& outcome, const auto& visit) {
@@ -269,6 +270,7 @@ void each_field(Like<Report> auto& report, const auto& visit) {
   visit("failures", report.failures);
   visit("undecided", report.undecided);
   visit("notes", report.notes);
+  visit("summary", report.summary);
   visit("waivers", report.waivers);
   visit("backends", report.backends);
   visit("selftest", report.selftest);

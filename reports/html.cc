@@ -3,6 +3,8 @@
 #include "core/text.h"
 #include "reports/charts.h"
 #include "reports/escape.h"
+#include "reports/evidence.h"
+#include "reports/glossary.h"
 #include "reports/summary.h"
 #include "reports/writers.h"
 
@@ -16,12 +18,18 @@ std::string words(std::string_view tag, std::string_view content) {
   return element(tag, {}, xml_text(content));
 }
 
+/// With its meaning at the pointer, if it has one.
+std::string term(std::string_view word) {
+  const std::string meaning = meaning_of(word);
+  return meaning.empty() ? xml_text(word) : element("abbr", {{"title", meaning}}, xml_text(word));
+}
+
 std::string box(const std::string& style, std::string_view markup) {
   return element("div", {{"class", style}}, markup) + "\n";
 }
 
 std::string badge(std::string_view label) {
-  return element("span", {{"class", text("badge ", label)}}, xml_text(label));
+  return element("span", {{"class", text("badge ", label)}}, term(label));
 }
 
 /// Nothing at all if there is no content.
@@ -33,7 +41,8 @@ std::string html_table(const Table& table) {
   std::string rows;
   for (const std::vector<std::string>& cells : table) {
     std::string line;
-    for (const std::string& cell : cells) line += words(&cells == table.data() ? "th" : "td", cell);
+    for (const std::string& cell : cells)
+      line += &cells == table.data() ? element("th", {}, term(cell)) : words("td", cell);
     rows += element("tr", {}, line) + "\n";
   }
   return box("scroll", element("table", {}, rows));
@@ -42,7 +51,7 @@ std::string html_table(const Table& table) {
 std::string definitions(const Lines& lines) {
   std::string items;
   for (const auto& [label, content] : lines) {
-    items += words("dt", label) +
+    items += element("dt", {}, term(label)) +
              element("dd", {}, label == "replay" ? words("code", content) : xml_text(content));
   }
   return element("dl", {}, items);
@@ -50,6 +59,8 @@ std::string definitions(const Lines& lines) {
 
 std::string header(const Report& report) {
   std::string items;
+  for (const std::string& line : report.summary.value_or(std::vector<std::string>()))
+    items += element("li", {}, words("b", line));
   for (const std::string& reason : other_reasons(report)) items += words("li", reason);
   for (const std::string& line : not_covered(report)) items += words("li", "Not covered: " + line);
   for (const std::string& remark : remarks(report)) items += words("li", remark);
@@ -58,46 +69,32 @@ std::string header(const Report& report) {
       words("p", join(provenance(report), " \u00b7 ")), items.empty() ? "" : element("ul", {}, items), "\n");
 }
 
-std::string matrix_cell(const Report& report, const BackendReport& backend, const std::string& layer) {
-  std::string cell;
-  for (const Row& row : backend.rows) {
-    if (row.layer != layer) continue;
-    const std::string figures =
-        row.cases > 0 ? text(": ", counted(row.cases, "case"), ", worst ", worst_ratio(row)) : "";
-    cell += element(
-        "div", {},
-        badge(label_of(report, row)) + words("small", title_of(row).substr(layer.size() + 1) + figures));
-  }
-  return element("td", {}, cell.empty() ? words("small", "not run") : cell);
-}
-
-std::string matrix(const Report& report) {
-  if (report.backends.empty()) return "";
-  std::vector<std::string> layers;
-  std::string heading = words("th", "layer");
+/// A card for each backend. A model's summary says as much already.
+std::string overview(const Report& report) {
+  if (report.summary) return "";
+  std::string values;
   for (const BackendReport& backend : report.backends) {
-    heading += element("th", {}, badge(name_of(decide(report, backend).status)) + xml_text(backend.name));
+    std::string inside =
+        element("h3", {}, badge(name_of(decide(report, backend).status)) + xml_text(backend.name));
     for (const Row& row : backend.rows) {
-      if (!contains(layers, row.layer)) layers.push_back(row.layer);
+      if (label_of(report, row) != "skipped") inside += words("div", in_sentences(report, row));
     }
+    values += box("card results",
+                  backend.unavailable.empty() ? inside : inside + words("div", backend.unavailable));
   }
-  std::string rows = element("tr", {}, heading);
-  for (const std::string& layer : layers) {
-    std::string line = words("td", layer);
-    for (const BackendReport& backend : report.backends) line += matrix_cell(report, backend, layer);
-    rows += "\n" + element("tr", {}, line);
-  }
-  return box("card scroll", element("table", {{"class", "matrix"}}, rows));
+  return values;
 }
 
 std::string findings(const Report& report) {
   std::string values;
   for (const ListedFinding& finding : listed_findings(report)) {
     const Finding& example = finding.group->example;
-    const std::string title = element("h3", {}, badge(name_of(finding.standing)) + xml_text(finding.title));
+    const std::string title = element("h3", {}, badge(name_of(finding.standing)) + xml_text(finding.title)) +
+                              words("p", text(example.property, " requires: ", meaning_of(example.property)));
     const std::string chart = heat_chart(example.heat_map);
-    const std::string figure =
-        element("figure", {}, words("figcaption", "Error over bound in " + example.tensor) + chart);
+    const std::string figure = element(
+        "figure", {},
+        words("figcaption", text("Error over bound in ", finding.tensor, ": above 1 is wrong")) + chart);
     values += box("card finding",
                   element("div", {}, title + definitions(finding.lines)) + (chart.empty() ? "" : figure));
   }
@@ -124,10 +121,11 @@ Table tensors_table(const BackendReport& backend) {
     for (const Direction direction : {Direction::forward, Direction::backward}) {
       for (const auto& [name, tensor] : row.tensors) {
         if (tensor.direction != direction) continue;
-        table.push_back(
-            {title_of(row), name, describe(tensor.verdicts), tensor.worst ? brief(tensor.worst->ratio) : "-",
-             tensor.worst ? tensor.worst->position.describe() : "-", describe_resolution(tensor),
-             deciding_bound(tensor), tensor.end_to_end_error ? brief(*tensor.end_to_end_error) : "-"});
+        table.push_back({title_of(row), listed_names(row, {name}), describe(tensor.verdicts),
+                         tensor.worst ? brief(tensor.worst->ratio) : "-",
+                         tensor.worst ? tensor.worst->position.describe() : "-", describe_resolution(tensor),
+                         deciding_bound(tensor),
+                         tensor.end_to_end_error ? brief(*tensor.end_to_end_error) : "-"});
       }
     }
   }
@@ -183,6 +181,12 @@ std::string details(const Report& report) {
   return values;
 }
 
+std::string terms() {
+  std::string items;
+  for (const auto& [word, meaning] : glossary()) items += words("dt", word) + words("dd", meaning);
+  return box("card", element("dl", {}, items));
+}
+
 std::string selftest(const Report& report) {
   if (report.selftest.empty()) return "";
   return text(box("card", html_table(selftest_scores_table(report))), words("p", selftest_remark(report)),
@@ -199,16 +203,12 @@ std::string to_html(const Report& report) {
 )",
            words("title", "seqparity: " + headline(report)), "\n", element("style", {}, kSeqparityReportCss));
   const std::string body = text(
-      header(report),
-      section(
-          "Layers by backend", matrix(report),
-          words("p",
-                "\u201cWorst\u201d is the largest error over its bound. Above 1, the contract is broken.")),
-      section("Findings", findings(report)),
+      header(report), words("p", "Point at a dotted word for its meaning, or see Terms at the end."),
+      section("Results", overview(report)), section("Findings", findings(report)),
       section("Error over bound by step", step_charts(report),
               R"(<p>The worst element at each step, <b class="forward">forward</b> and )"
               R"(<b class="backward">backward</b>. The dashed line is the bound.</p>)"),
-      section("Details", details(report)), section("Selftest", selftest(report)));
+      section("Details", details(report)), section("Selftest", selftest(report)), section("Terms", terms()));
   return text("<!DOCTYPE html>\n",
               element("html", {{"lang", "en"}}, element("head", {}, head) + element("body", {}, body)), "\n");
 }

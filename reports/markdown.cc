@@ -44,6 +44,8 @@ std::string to_markdown(const Report& report) {
   std::string result =
       text("## ", headline(report), "\n\n", markdown_text(join(provenance(report), "; ")), "\n");
   Lines lines;
+  for (const std::string& line : report.summary.value_or(std::vector<std::string>()))
+    lines.emplace_back("layer", line);
   for (const std::string& reason : other_reasons(report)) lines.emplace_back("reason", reason);
   for (const std::string& line : not_covered(report)) lines.emplace_back("not covered", line);
   for (const std::string& remark : remarks(report)) lines.emplace_back("note", remark);

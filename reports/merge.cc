@@ -136,6 +136,7 @@ Report merge(const std::vector<NamedReport>& parts) {
     add_new(merged.failures, part.failures);
     add_new(merged.undecided, part.undecided);
     add_new(merged.notes, part.notes);
+    if (part.summary) add_new(merged.summary ? *merged.summary : merged.summary.emplace(), *part.summary);
     merged.selftest.insert(merged.selftest.end(), part.selftest.begin(), part.selftest.end());
     for (const BackendReport& backend : part.backends) add_to(merged, backend);
   }

@@ -198,6 +198,8 @@ struct Report {
   std::vector<std::string> failures;   ///< Those that belong to no backend, such as a changed golden file.
   std::vector<std::string> undecided;  ///< The caller's own reasons why it cannot conform: "interrupted".
   std::vector<std::string> notes;      ///< Shown, but decide nothing.
+  /// For a model: one plain line for each of its layers, which stands for that layer's table.
+  std::optional<std::vector<std::string>> summary;
 
   /// Adds the backend, with no rows, if it is new.
   BackendReport& backend(std::string_view name);

@@ -109,7 +109,8 @@ Waivers stale_waivers(const Report& report) {
     bool matched = false;
     for (const BackendReport& backend : report.backends) {
       for (const Row& row : backend.rows) {
-        if (backend.name != waiver.backend || row.layer != waiver.layer) continue;
+        // A model's parts are named after their backend.
+        if (!(backend.name + " ").starts_with(waiver.backend + " ") || row.layer != waiver.layer) continue;
         tested |= waiver.dtype.value_or(row.dtype) == row.dtype && was_tested(row, waiver.property);
         for (const FindingGroup& group : row.findings) matched |= group.waiver == waiver;
       }

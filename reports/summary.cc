@@ -113,6 +113,17 @@ void add_skips(std::vector<std::string>& lines, const Row& total, std::size_t mo
   }
 }
 
+/// The coarsest resolutions among a row's tensors. None if one of those has no pass.
+TensorSummary least_sharp(const Row& row) {
+  TensorSummary coarsest;
+  for (const auto& [name, tensor] : row.tensors) {
+    if (tensor.verdicts.pass == 0 && tensor.verdicts.total() > 0) return {};
+    coarsest.resolution = std::max(coarsest.resolution, tensor.resolution);
+    coarsest.finest_resolution = std::max(coarsest.finest_resolution, tensor.finest_resolution);
+  }
+  return coarsest;
+}
+
 }  // namespace
 
 std::string counted(Index count, std::string_view noun) {
@@ -156,15 +167,7 @@ std::string deciding_bound(const TensorSummary& tensor) {
                                           : text("sensitivity in ", count, " of ", tensor.verdicts.total());
 }
 
-std::string resolution_of(const Row& row) {
-  TensorSummary coarsest;
-  for (const auto& [name, tensor] : row.tensors) {
-    if (tensor.verdicts.pass == 0 && tensor.verdicts.total() > 0) return "-";
-    coarsest.resolution = std::max(coarsest.resolution, tensor.resolution);
-    coarsest.finest_resolution = std::max(coarsest.finest_resolution, tensor.finest_resolution);
-  }
-  return describe_resolution(coarsest);
-}
+std::string resolution_of(const Row& row) { return describe_resolution(least_sharp(row)); }
 
 std::string describe(const VerdictCounts& counts) {
   std::vector<std::string> parts;
@@ -181,6 +184,28 @@ std::string label_of(const Report& report, const Row& row) {
   if (status == Status::not_run) return row.cases > 0 ? "inconclusive" : "skipped";
   if (status == Status::conforms && count_of(report, row, Standing::waived) > 0) return "waived";
   return std::string(name_of(status));
+}
+
+std::string in_sentences(const Report& report, const Row& row) {
+  const std::string label = label_of(report, row);
+  const std::string status = label == "waived"                         ? "conforms, with waivers"
+                             : label == "conforms" || label == "fails" ? label
+                                                                       : "is " + label;
+  std::vector<std::string> parts;
+  for (const Direction direction : {Direction::forward, Direction::backward}) {
+    const VerdictCounts& counts = row.in(direction).verdicts;
+    if (counts.total() > 0) parts.push_back(text(name_of(direction), " ", describe(counts)));
+  }
+  std::string words = text(title_of(row), " ", status, ": ", counted(row.cases, "case"),
+                           parts.empty() ? "" : "; ", join(parts, "; "), ".");
+  if (const TensorSummary tensor = least_sharp(row); label != "fails" && tensor.resolution) {
+    const double finest = tensor.finest_resolution.value_or(*tensor.resolution);
+    words += text(
+        " Relative errors above ", brief(std::min(finest, *tensor.resolution)),
+        finest < *tensor.resolution ? text(" (", brief(*tensor.resolution), " in the coarsest case)") : "",
+        " would have shown.");
+  }
+  return words;
 }
 
 std::string headline(const Report& report) {
@@ -242,8 +267,9 @@ Lines facts_about(const BackendReport& backend) {
   }
   add_line(lines, "classes", coverage(total));
   if (total.cases > 1) add_claims(lines, backend, total);
-  if (resolution_of(total) != "-")
-    add_line(lines, "resolution", "the smallest relative error that would have shown");
+  if (total.forward.verdicts.inconclusive + total.backward.verdicts.inconclusive > 0)
+    add_line(lines, "inconclusive",
+             "such a case may overflow, or amplifies rounding too much, so it says nothing");
   TensorSummary all;
   for (const auto& entry : total.tensors) all += entry.second;
   if (all.by_sensitivity > 0) {
@@ -273,12 +299,12 @@ std::string_view name_of(Standing standing) {
 ListedFinding listed(const Report& report, const BackendReport& backend, const Row& row, const Fault& fault) {
   const FindingGroup& group = *fault.finding;
   const Finding& finding = group.example;
+  const std::string tensor = finding.tensor.empty() ? "" : listed_names(row, {finding.tensor});
   Lines lines;
   add_line(lines, "message", finding.message);
   // Some messages give the element already.
   if (finding.miss && finding.message.find(finding.miss->describe()) == std::string::npos) {
-    add_line(lines, "where",
-             text(finding.tensor, finding.tensor.empty() ? "" : ", ", finding.miss->describe()));
+    add_line(lines, "where", text(finding.tensor.empty() ? "" : tensor + ", ", finding.miss->describe()));
   }
   add_line(lines, "diagnosis",
            finding.diagnosis + (finding.explanation.empty() ? "" : " [" + finding.explanation + "]"));
@@ -294,7 +320,7 @@ ListedFinding listed(const Report& report, const BackendReport& backend, const R
                          : add_line(lines, "replay", finding.replay);
   return {standing_of(report, group),
           text(backend.name, ", ", title_of(row), ": ", finding.property, ", ", counted(group.count, "case")),
-          std::move(lines), &group};
+          std::move(lines), &group, tensor};
 }
 
 std::vector<ListedFinding> listed_findings(const Report& report) {

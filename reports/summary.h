@@ -27,6 +27,8 @@ std::string resolution_of(const Row& row);
 std::string describe(const VerdictCounts& counts);
 /// The status of a row; or "waived" if it conforms only thanks to a waiver.
 std::string label_of(const Report& report, const Row& row);
+/// "gru float32 conforms: 262 cases pass, and errors above 3e-06 would have shown. ..."
+std::string in_sentences(const Report& report, const Row& row);
 /// "Does not conform", or "Conforms, with 2 waived findings".
 std::string headline(const Report& report);
 /// The reasons for the report's status, but for those that its findings give in full.
@@ -50,6 +52,7 @@ struct ListedFinding {
   std::string title;  ///< "mine gru float32: forward_bound, 12 cases"
   Lines lines;        ///< The message first and the replay command last.
   const FindingGroup* group = nullptr;
+  std::string tensor;  ///< By the user's name.
 };
 std::string_view name_of(Standing standing);
 ListedFinding listed(const Report& report, const BackendReport& backend, const Row& row, const Fault& fault);

@@ -41,8 +41,11 @@ std::string backend_section(const Report& report, const BackendReport& backend) 
   if (backend.rows.empty() && !backend.unavailable.empty()) {
     return text(title, " (", printable(backend.unavailable), ")\n");
   }
-  const Table rows = rows_table(report, backend);
-  return text(title, "\n", rows.size() > 1 ? aligned(rows) : "", aligned(facts_about(backend)));
+  std::string rows;
+  for (const Row& row : backend.rows) {
+    if (label_of(report, row) != "skipped") rows += text("  ", printable(in_sentences(report, row)), "\n");
+  }
+  return text(title, "\n", rows, aligned(facts_about(backend)));
 }
 
 std::string selftest_section(const Report& report) {
@@ -81,8 +84,13 @@ std::string findings_section(const Report& report) {
 }  // namespace
 
 std::string to_terminal(const Report& report) {
-  std::string result = printable(join(provenance(report), "; ")) + "\n";
-  for (const BackendReport& backend : report.backends) result += "\n" + backend_section(report, backend);
+  std::string result;
+  if (report.summary) {
+    for (const std::string& line : *report.summary) result += printable(line) + "\n";
+  } else {
+    result += printable(join(provenance(report), "; ")) + "\n";
+    for (const BackendReport& backend : report.backends) result += "\n" + backend_section(report, backend);
+  }
   if (!report.selftest.empty()) result += "\n" + selftest_section(report);
   result += "\n";
   for (const std::string& remark : remarks(report)) result += printable(remark) + "\n";
