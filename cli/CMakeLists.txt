@@ -1,5 +1,5 @@
 seqparity_library(cli LEVEL 1
-  SOURCES arguments.cc commands.cc list.cc outputs.cc values.cc
+  SOURCES arguments.cc commands.cc list.cc outputs.cc values.cc weights.cc
   USES seqparity::selftest
   PRIVATE_USES CLI11::CLI11)
 

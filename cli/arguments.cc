@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/values.h"
+#include "cli/weights.h"
 
 namespace seqparity::cli {
 namespace {
@@ -84,6 +85,7 @@ class Parser {
       if (word == "-h" || word == "--help" || (word == "--version" && app == &app_)) return;
       if (word.starts_with('-'))
         throw Error(text("a command is needed before ", in_quotes(word), ": ", join(known)));
+      if (word == "model" && app == &app_) throw Error(needs_python("checking a model"));
       if (!contains(known, word)) throw Error(unknown_name("command", word, known));
       app = app->get_subcommand(word);
     }
@@ -167,8 +169,9 @@ class Parser {
     add_layers(app);
     add_drawing(app);
     app->add_option("--weights", arguments_.weights,
-                    "Use this case's weights and attributes instead of drawing them")
-        ->type_name("CASE");
+                    "Use the weights and attributes of a case, or of each in a folder. With the Python "
+                    "package, also those of a model's file")
+        ->type_name("FILE");
     add_reporting(app);
     app->add_option("--output", arguments_.output,
                     "Save failing cases here (default: beside the report, or in seqparity-failures)")
@@ -266,6 +269,7 @@ class Parser {
       form->add_option("--output", arguments_.output, "The file to write")->required()->type_name("FILE");
       add_memory(form);
     }
+    app_.add_subcommand("model", "Check the recurrent layers of an ONNX model (with the Python package)");
     app_.add_subcommand("list", "Show the layers, tensors, backends, contracts and properties");
     app_.require_subcommand(1);
   }

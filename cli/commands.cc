@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "cli/outputs.h"
+#include "cli/weights.h"
 #include "core/naming.h"
 #include "formats/conventions.h"
 #include "golden/generate.h"
@@ -98,8 +99,9 @@ int check_command(Arguments& arguments) {
   Report report = start(arguments, gate_options(settings), settings.seed);
   catch_interrupts(settings);
   const std::vector<Candidate> all = candidates(arguments);
-  for (const Candidate& candidate : all) check(candidate, settings, report, !arguments.backends.empty());
-  require_layers(report, settings);
+  for_each_part(arguments, report, [&](const Settings& own) {
+    for (const Candidate& candidate : all) check(candidate, own, report, !arguments.backends.empty());
+  });
   return finish(arguments, std::move(report));
 }
 
@@ -114,12 +116,13 @@ int fuzz_command(Arguments& arguments) {
   // The backends share the time.
   const auto available =
       std::count_if(all.begin(), all.end(), [](const Candidate& c) { return c.backend.unavailable.empty(); });
-  campaign.backends = std::max<Index>(available, 1);
-  for (const Candidate& candidate : all) {
-    fuzz_backend(candidate, arguments.settings, campaign, report);
-    report.backend(candidate.backend.name).named = !arguments.backends.empty();
-  }
-  require_layers(report, arguments.settings);
+  campaign.backends = std::max<Index>(available, 1) * std::ssize(parts_of(arguments));
+  for_each_part(arguments, report, [&](const Settings& own) {
+    for (const Candidate& candidate : all) {
+      fuzz_backend(candidate, own, campaign, report);
+      report.backend(candidate.backend.name).named = !arguments.backends.empty();
+    }
+  });
   return finish(arguments, std::move(report));
 }
 
@@ -258,8 +261,6 @@ int run_command(Arguments arguments) {
   settle_outputs(arguments);
   if (arguments.command.starts_with("report ")) return report_command(arguments);
   show_progress(arguments.settings);
-  if (!arguments.weights.empty())
-    arguments.settings.fix_weights(read_case(arguments.weights, arguments.settings.memory_limit()));
   return commands.at(arguments.command)(arguments);
 }
 

@@ -65,13 +65,17 @@ std::string listing() {
   }
   lines += text("  ", padded("oracle", 12), "the 50-digit truth, for `run` only\n");
 
-  lines += "\nContracts (add :act=E to state the absolute error of sigmoid and tanh)\n";
+  lines +=
+      "\nContracts (add :act=E for the absolute error of sigmoid and tanh, and :grid=G for a fixed-point "
+      "state)\n";
   for (const Contract& contract : standard_contracts()) {
     lines += text("  ", padded(contract.name, 16), "sums ", contract.acc, ", storage ", contract.elem,
                   ", activations ", contract.act,
                   contract.operand > 0 ? text(", operands ", contract.operand) : "", ", coarsest resolution ",
                   contract.coarsest, "\n");
   }
+  lines += text("  ", padded(int8_dynamic().name, 16),
+                "float32 with dynamically quantised products; options :bits=8 and :weights=exact\n");
 
   lines += "\nProperties\n";
   for (const auto& [name, meaning] : property_names()) lines += text("  ", padded(name, 35), meaning, "\n");

@@ -1,5 +1,6 @@
 #include "kernel.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -92,7 +93,7 @@ void call_python(const UserCall& call, const DataFormat& data_format, const nb::
   const auto field = [&](const char* name) { return nb::cast<std::string>(reply.attr(name)); };
   if (!field("declined").empty()) throw Declined{field("declined")};
   if (!field("error").empty()) {
-    throw Refusal{{.property = "no_refusal",
+    throw Refusal{{.property = field("property"),
                    .message = field("error"),
                    .explanation = field("explanation"),
                    .diagnosis = field("diagnosis")}};
@@ -181,6 +182,7 @@ UserKernel kernel_declared_by(nb::handle declared) {
                                 .recomputes_forward = nb::cast<bool>(declared["recomputes_forward"])};
   UserKernel kernel = whole.parse(word("name"));
 
+  const auto contracts = nb::cast<std::map<std::string, std::string>>(declared["contracts"]);
   Names types = words("dtypes");
   if (types.empty() && !word("contract").empty())
     types = {text(name_of(parse_contract(word("contract")).storage))};
@@ -204,6 +206,8 @@ UserKernel kernel_declared_by(nb::handle declared) {
                                       tensors_with(takes, layer, data_format));
     for (const std::string& type : types) {
       declaration.dtype = parse_dtype(type);
+      const auto usual = contracts.find(text(name_of(declaration.dtype)));
+      if (word("contract").empty()) declaration.contract = usual == contracts.end() ? "" : usual->second;
       kernel.declarations.push_back(declaration);
     }
   }

@@ -11,8 +11,10 @@
 #include "harness/adapters/plugin.h"
 #include "harness/commands/campaign.h"
 #include "harness/commands/gate.h"
+#include "harness/commands/rows.h"
 #include "harness/commands/single_case.h"
 #include "kernel.h"
+#include "oracle/contract.h"
 #include "oracle/truth.h"
 #include "reports/writers.h"
 #include "values.h"
@@ -76,7 +78,7 @@ nb::tuple run(nb::handle plain, const std::string& backend, const std::string& p
 }
 
 std::string judge_plain(const std::string& json, nb::handle plain, nb::handle result, bool forward_only,
-                        const nb::callable& progress) {
+                        const std::string& name, const nb::callable& progress) {
   const Case subject = case_from_python(plain);
   std::vector<Result> readings = results_from_python(subject, result);
   const nb::gil_scoped_release released;
@@ -88,7 +90,27 @@ std::string judge_plain(const std::string& json, nb::handle plain, nb::handle re
     const nb::gil_scoped_acquire acquired;
     progress(percent);
   };
-  judge_result(subject, std::move(readings), forward_only, "result", settings, report);
+  judge_result(subject, std::move(readings), forward_only, name, settings, report);
+  return to_json(report);
+}
+
+/// A failure that Python found in an ONNX node, with any waiver for it.
+std::string add_finding(const std::string& json, const nb::dict& fields) {
+  const auto word = [&](const char* key) { return nb::cast<std::string>(fields[key]); };
+  Report report = parse_report(json, "report");
+  const RowKey key{word("backend"), &layer_named(word("layer")), parse_dtype(word("dtype")),
+                   word("contract")};
+  start_row(report, key, {Convention::onnx, Layout::time_major}, nullptr);
+  const std::string property = property_named(word("property"));
+  record(report, key,
+         {.properties = {{property, false}},
+          .findings = {{.property = property,
+                        .message = word("message"),
+                        .explanation = word("explanation"),
+                        .diagnosis = word("diagnosis"),
+                        .site = word("site")}}});
+  // No case was run for it.
+  --row_of(report, key).cases;
   return to_json(report);
 }
 
@@ -96,6 +118,7 @@ Settings settings_from(const nb::dict& options) {
   Settings settings{.seed = nb::cast<std::uint64_t>(options["seed"]),
                     .quick = nb::cast<bool>(options["quick"]),
                     .threads = nb::cast<int>(options["threads"]),
+                    .timeout = nb::cast<double>(options["timeout"]),
                     .output = nb::cast<std::string>(options["output"])};
   for (const nb::handle name : nb::object(options["layers"]))
     settings.layers.push_back(&layer_named(nb::cast<std::string>(name)));
@@ -154,7 +177,7 @@ nb::tuple examine(const std::string& json, nb::handle kernel, const nb::dict& op
 nb::tuple translate(nb::handle plain, nb::handle result, const std::string& convention,
                     const std::string& layout) {
   Case subject = case_from_python(plain);
-  const Result ours = results_from_python(subject, result).front();
+  const Result ours = result.is_none() ? Result() : results_from_python(subject, result).front();
   subject.data_format = {parse_convention(convention), parse_layout(layout)};
   return nb::make_tuple(describe(subject), result_to_python(subject, ours));
 }
@@ -173,7 +196,8 @@ NB_MODULE(_native, module) {
   module.def("write_case",
              [](const std::string& path, nb::handle plain) { write_case(path, case_from_python(plain)); });
   module.def("read_expected", [](const std::string& path) { return to_python(read_golden(path).expected); });
-  module.def("translate", translate);
+  module.def("translate", translate, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("contract_name", [](const std::string& typed) { return parse_contract(typed).name; });
 
   module.def("new_report", new_report, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("render", render);
@@ -181,5 +205,6 @@ NB_MODULE(_native, module) {
 
   module.def("run", run);
   module.def("judge", judge_plain);
+  module.def("add_finding", add_finding);
   module.def("examine", examine);
 }

@@ -1,7 +1,7 @@
 """A conformance gate for GRU, LSTM, RNN and other sequence layers on ragged batches.
 
-The adapters are `seqparity.pytorch`, `seqparity.onnx`, `seqparity.onnxruntime` and `seqparity.paddle`. Each
-needs the extra of its name, and is imported when it is first used.
+The adapters are `seqparity.pytorch`, `.onnx`, `.onnxruntime`, `.openvino`, `.ncnn`, `.keras` and `.paddle`.
+Each needs the extra of its name, and is imported when it is first used.
 """
 
 import importlib as _importlib
@@ -11,6 +11,7 @@ from ._case import Case
 from ._errors import Error, Unsupported
 from ._gate import assert_conforms, check, fuzz, replay
 from ._kernel import Kernel
+from ._model import check_model
 from ._native import version as __version__
 from ._report import Finding, Interrupted, Report
 from ._single_case import judge, run
@@ -26,6 +27,7 @@ __all__ = [
     "__version__",
     "assert_conforms",
     "check",
+    "check_model",
     "fuzz",
     "judge",
     "replay",
@@ -33,13 +35,16 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
+    from . import keras as keras
+    from . import ncnn as ncnn
     from . import onnx as onnx
     from . import onnxruntime as onnxruntime
+    from . import openvino as openvino
     from . import paddle as paddle
     from . import pytorch as pytorch
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("onnx", "onnxruntime", "paddle", "pytorch"):
+        if name in ("keras", "ncnn", "onnx", "onnxruntime", "openvino", "paddle", "pytorch"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

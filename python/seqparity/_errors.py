@@ -1,4 +1,6 @@
+import importlib
 from collections.abc import Collection
+from typing import Any
 
 
 class Error(ValueError):
@@ -24,3 +26,21 @@ def one_of(what: str, value: str, known: Collection[str]) -> str:
     if value not in known:
         raise Error(f"{what} must be one of {', '.join(known)}, but is {value!r}")
     return value
+
+
+def one_line(error: BaseException) -> str:
+    try:
+        words = " ".join(str(error).encode(errors="replace").decode().split())
+    except (Exception, SystemExit):
+        return ""
+    return words if len(words) <= 400 else f"{words[:200]} ... {words[-200:]}"
+
+
+def needed(module: str, extra: str, purpose: str) -> Any:
+    """Imports a module that may lack what it depends on."""
+    try:
+        return importlib.import_module(module, __package__)
+    except ImportError as error:
+        raise Error(
+            f"{purpose} needs seqparity's extra [{extra}], as in pip install '.[{extra}]': {one_line(error)}"
+        ) from error

@@ -2,29 +2,29 @@
 
 import dataclasses
 import json
+import numbers
 import os
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, Unpack
 
-from . import _native
+from . import _native, _weights
+from ._calls import Calls, IsolatedCalls
 from ._case import Case, Path, as_case, as_text
 from ._errors import Error
-from ._kernel import Calls, Declarations, Kernel, KernelFunction, as_list
+from ._kernel import Declarations, Kernel, KernelFunction, as_list
 from ._models import RECURRENT, WIRING
 from ._paths import PROGRAM
 from ._report import Interrupted, Report, groups_in, key_of
+from ._waivers import spread_waivers
+from ._weights import Weights, is_torch_module
+from ._worker import TIMEOUT
 
 #: A function, a Kernel, a PyTorch module or its class, a built-in backend's name or a plug-in's path.
 Subject: TypeAlias = KernelFunction | Path | type
 Layers: TypeAlias = str | Sequence[str] | None
-#: A case, cases by name, a case's file, an ONNX file or a PyTorch module.
-Weights: TypeAlias = Any
 
-NOT_CHECKED = (
-    "Not checked in a Python kernel: accumulation, alignment, access out of bounds, crashes and hangs."
-)
+NOT_CHECKED = "Not checked in a Python kernel: accumulation, alignment, access out of bounds"
 
 
 class Options(Declarations, total=False):
@@ -38,12 +38,8 @@ class Options(Declarations, total=False):
     output: Path | None
     #: For every call, in place of a drawn number.
     threads: int | None
-
-
-def is_torch_module(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    kind = value if isinstance(value, type) else type(value)
-    return torch is not None and issubclass(kind, torch.nn.Module)
+    #: Seconds for one call of a plug-in or an isolated kernel.
+    timeout: float
 
 
 def as_kernel(subject: Any, layer: Layers, declarations: dict[str, Any]) -> Kernel | str:
@@ -83,21 +79,13 @@ def weights_by_name(
     if weights is None or isinstance(weights, Case):
         return {"": weights}
     asked = [name for name in layers if name in RECURRENT] if "rnn" in layers else None
-    if is_torch_module(weights):
-        from . import pytorch
-
-        takes_one_layer = not {"1", "any"}.isdisjoint(as_text(limits.get("num_layers", 1)).split(","))
-        networks = pytorch.weights(weights, asked, whole=True) if takes_networks(limits) else {}
-        weights = (pytorch.weights(weights, asked) if takes_one_layer else {}) | networks
-    elif isinstance(weights, str | os.PathLike):
-        if not os.fspath(weights).lower().endswith(".onnx"):
-            return {"": Case.load(weights)}
-        from . import onnx
-
-        weights = onnx.weights(weights, asked)
-    if not isinstance(weights, Mapping) or not all(isinstance(case, Case) for case in weights.values()):
-        raise Error(f"weights must be cases, a file or a PyTorch module, but are {type(weights).__name__}")
-    chosen = {name: case for name, case in weights.items() if not layers or case.layer in layers}
+    takes_one_layer = not {"1", "any"}.isdisjoint(as_text(limits.get("num_layers", 1)).split(","))
+    parts = dict(_weights.load(weights, asked))
+    if list(parts) == [""]:
+        return parts
+    if takes_networks(limits):
+        parts = (parts if takes_one_layer else {}) | dict(_weights.load(weights, asked, whole=True))
+    chosen = {name: case for name, case in parts.items() if not layers or case.layer in layers}
     if not chosen:
         raise Error(f"the weights have no {' or '.join(layers) or 'recurrent'} layer")
     return chosen
@@ -107,6 +95,12 @@ def whole_number(name: str, value: int, least: int, limit: int = 2**31) -> int:
     if not (hasattr(value, "__index__") and least <= value < limit):
         raise Error(f"{name} must be a whole number from {least} to {limit - 1}, but is {value!r}")
     return int(value)
+
+
+def positive(name: str, value: float) -> float:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) <= 1e6):
+        raise Error(f"{name} must be a number above 0, up to a million, but is {value!r}")
+    return float(value)
 
 
 def lacks_anchor(backend: dict[str, Any]) -> bool:
@@ -134,39 +128,63 @@ class Examination:
         self.cases: dict[tuple[str, ...], Case] = {}
         threads = options.pop("threads", None)
         threads = 0 if threads is None else whole_number("threads", threads, 1)
-        self.settings = {"seed": seed or 0, "quick": False, "threads": threads, "program": str(PROGRAM)}
+        self.timeout = positive("timeout", options.pop("timeout", TIMEOUT))
+        self.settings = {
+            "seed": seed or 0,
+            "quick": False,
+            "threads": threads,
+            "timeout": self.timeout,
+            "program": str(PROGRAM),
+        }
 
     def report(self) -> Report:
         self.data["notes"] = list(dict.fromkeys(self.data["notes"]))
         return Report(json.dumps(self.data), self.cases)
 
     def add(self, kernel: Kernel | str, settings: dict[str, Any], part: str = "") -> None:
-        if isinstance(kernel, Kernel) and part:
-            kernel = dataclasses.replace(kernel, name=f"{kernel._name} {part}")
-        calls = Calls()
-        own_case = settings.get("case") or settings["weights"]
-        target = kernel._declared(calls, own_case) if isinstance(kernel, Kernel) else kernel
-        before = json.dumps(self.data)
-        with tempfile.TemporaryDirectory() as scratch:
-            options = self.settings | {"output": self.output or scratch} | settings
-            with calls:
-                text, interruption = _native.examine(before, target, options)
-            self.data = json.loads(text)
-            backend = self.data["backends"][-1]
-            self.data["undecided"] += [f"{backend['name']}: {reason}" for reason in calls.undecided]
-            if isinstance(kernel, Kernel):
-                self.data["notes"] += [*as_list(kernel.notes), NOT_CHECKED]
-            elif part:
-                backend["name"] += f" {part}"
-            self.load_cases(backend, isinstance(kernel, Kernel))
-        if interruption is not None:
+        try:
+            if isinstance(kernel, str):
+                self.run(kernel, settings, part)
+            else:
+                self.run_in_python(kernel, settings, part)
+        except KeyboardInterrupt:
+            self.data["undecided"] = list(dict.fromkeys([*self.data["undecided"], "interrupted"]))
             raise Interrupted(self.report()) from None
-        if isinstance(kernel, Kernel) and not kernel.recomputes_forward and lacks_anchor(backend):
+
+    def run_in_python(self, kernel: Kernel, settings: dict[str, Any], part: str) -> None:
+        before = json.dumps(self.data)
+        name = f"{kernel._name} {part}" if part else kernel._name
+        gather_waivers = spread_waivers(self.data, kernel._name, [name] if part else [])
+        calls = IsolatedCalls(kernel, self.timeout) if kernel.isolate else Calls(kernel)
+        declared = kernel._declared(calls.new_session, settings.get("case") or settings["weights"])
+        self.data["notes"] += [
+            *as_list(kernel.notes),
+            NOT_CHECKED + ("." if kernel.isolate else ", crashes and hangs."),
+        ]
+        try:
+            with calls:
+                self.run(declared | {"name": name}, settings)
+        finally:
+            gather_waivers(self.data)
+            self.data["undecided"] += [f"{name}: {reason}" for reason in calls.undecided]
+        if not kernel.recomputes_forward and lacks_anchor(self.data["backends"][-1]):
             self.data = json.loads(before)
             self.data["notes"].append(
                 "Without all of hidden and grad_input, only stable cases can be judged."
             )
-            self.add(dataclasses.replace(kernel, recomputes_forward=True), settings)
+            self.run_in_python(dataclasses.replace(kernel, recomputes_forward=True), settings, part)
+
+    def run(self, target: dict[str, Any] | str, settings: dict[str, Any], part: str = "") -> None:
+        """After an interruption, the report holds what was found."""
+        with tempfile.TemporaryDirectory() as scratch:
+            options = self.settings | {"output": self.output or scratch} | settings
+            text, interruption = _native.examine(json.dumps(self.data), target, options)
+            self.data = json.loads(text)
+            backend = self.data["backends"][-1]
+            backend["name"] += f" {part}" if part else ""
+            self.load_cases(backend, isinstance(target, dict))
+        if interruption is not None:
+            raise interruption
 
     def load_cases(self, backend: dict[str, Any], in_python: bool) -> None:
         for row in backend["rows"]:

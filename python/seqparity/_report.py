@@ -14,6 +14,10 @@ from ._errors import one_of
 _FORMATS = {".json": "json", ".html": "html", ".xml": "junit", ".md": "markdown"}
 
 
+def format_of(path: Path) -> str:
+    return _FORMATS[one_of("a report's suffix", os.path.splitext(path)[1].lower(), _FORMATS)]
+
+
 def rows_of(data: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     return (row for backend in data["backends"] for row in backend["rows"])
 
@@ -125,8 +129,7 @@ class Report:
 
     def save(self, path: Path) -> None:
         """As JSON, HTML, JUnit or Markdown, for a name that ends in .json, .html, .xml or .md."""
-        suffix = one_of("a report's suffix", os.path.splitext(path)[1].lower(), _FORMATS)
-        _native.write_text(os.fspath(path), _native.render(self._json, _FORMATS[suffix]))
+        _native.write_text(os.fspath(path), _native.render(self._json, format_of(path)))
 
     def __bool__(self) -> bool:
         return self.passed

@@ -64,4 +64,6 @@ def judge(
         metadata["contract"] = contract
     report = _native.new_report("judge", None, False, "")
     with _progress() as show:
-        return Report(_native.judge(report, (metadata, tensors), to_plain(result), forward_only, show))
+        return Report(
+            _native.judge(report, (metadata, tensors), to_plain(result), forward_only, "result", show)
+        )

@@ -1,9 +1,8 @@
 """ONNX: its reference evaluator, the weights of a model's nodes, and golden cases as backend test data."""
 
-import os
 import pathlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -16,57 +15,30 @@ from ._case import Case, Path
 from ._errors import Error, Unsupported, one_of
 from ._kernel import Kernel
 from ._models import RECURRENT, layers_to_take
+from ._onnx_graph import name_of, open_model
+from ._onnx_nodes import (
+    ACTIVATIONS,
+    INPUTS,
+    OUTPUTS,
+    PARAMETERS,
+    PLACES,
+    layer_of,
+    recurrent_nodes,
+    slots,
+    value_info,
+)
 from ._paths import GOLDEN
+from ._runtime import KnownFault, NamedRuntime
 
 __all__ = ["export_golden", "kernel", "reference_kernel", "weights"]
 
 #: Runs a ModelProto on its inputs with so many threads, and gives its outputs in order.
 Runtime: TypeAlias = Callable[[Any, dict[str, Array], int], Any]
 
-_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
-_PARAMETERS = ("W", "R", "B", "P")
-_OUTPUTS = ("Y", "Y_h", "Y_c")
-#: Each operator's activations in its order, with their defaults.
-_PLACES = {
-    "gru": {"gate_activation": "sigmoid", "activation": "tanh"},
-    "lstm": {"gate_activation": "sigmoid", "activation": "tanh", "state_activation": "tanh"},
-    "rnn": {"activation": "tanh"},
-}
-
-
-class _Activation(NamedTuple):
-    """ONNX's name for one, and the defaults of the parameters that it has."""
-
-    name: str
-    parameters: Mapping[str, float] = {}
-
-
-_ACTIVATIONS = {
-    "sigmoid": _Activation("Sigmoid"),
-    "tanh": _Activation("Tanh"),
-    "relu": _Activation("Relu"),
-    "identity": _Activation("Affine", {"alpha": 1.0, "beta": 0.0}),
-    "affine": _Activation("Affine", {"alpha": 1.0, "beta": 0.0}),
-    "leaky_relu": _Activation("LeakyRelu", {"alpha": 0.01}),
-    "thresholded_relu": _Activation("ThresholdedRelu", {"alpha": 1.0}),
-    "scaled_tanh": _Activation("ScaledTanh", {"alpha": 1.0, "beta": 1.0}),
-    "hard_sigmoid": _Activation("HardSigmoid", {"alpha": 0.2, "beta": 0.5}),
-    "elu": _Activation("Elu", {"alpha": 1.0}),
-    "softsign": _Activation("Softsign"),
-    "softplus": _Activation("Softplus"),
-}
-
-
-def _slots(names: tuple[str, ...], present: Any) -> list[str]:
-    slots = [name if name in present else "" for name in names]
-    while not slots[-1]:
-        slots.pop()
-    return slots
-
 
 def _node_attributes(case: Case) -> dict[str, Any]:
     """Raises Unsupported if ONNX cannot state them."""
-    own, places = case.attributes, _PLACES[case.layer]
+    own, places = case.attributes, PLACES[case.layer]
 
     def number(value: float) -> float:
         if case.dtype == "float64" and float(np.float32(value)) != value:
@@ -80,10 +52,10 @@ def _node_attributes(case: Case) -> dict[str, Any]:
     if own.get("clip") is not None:
         attributes["clip"] = number(own["clip"])
     if any(own[place] != usual for place, usual in places.items()):
-        attributes["activations"] = [_ACTIVATIONS[own[place]].name for place in places]
+        attributes["activations"] = [ACTIVATIONS[own[place]].name for place in places]
     # Each list has an entry only for those activations that have the parameter.
     for place in places:
-        for parameter, default in _ACTIVATIONS[own[place]].parameters.items():
+        for parameter, default in ACTIVATIONS[own[place]].parameters.items():
             value = own.get(f"{place}_{parameter}")
             attributes.setdefault(f"activation_{parameter}", []).append(
                 number(default if value is None else value)
@@ -93,24 +65,19 @@ def _node_attributes(case: Case) -> dict[str, Any]:
 
 def _model_of(case: Case, constant: bool) -> tuple[Any, dict[str, Array]]:
     """A model of one node and its inputs. With `constant`, the parameters are initializers."""
-    inputs = {name: case.tensors[name] for name in _INPUTS if name in case.tensors}
+    inputs = {name: case.tensors[name] for name in INPUTS if name in case.tensors}
     (steps, count, _), width = inputs["X"].shape, inputs["R"].shape[2]
     if "sequence_lens" in inputs:
         inputs["sequence_lens"] = inputs["sequence_lens"].astype(np.int32)
 
-    def info(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
-
-    outputs = _slots(_OUTPUTS, case.wanted)
-    node = helper.make_node(case.layer.upper(), _slots(_INPUTS, inputs), outputs, **_node_attributes(case))
-    initializers = [
-        numpy_helper.from_array(inputs.pop(n), n) for n in _PARAMETERS if constant and n in inputs
-    ]
+    outputs = slots(OUTPUTS, case.wanted)
+    node = helper.make_node(case.layer.upper(), slots(INPUTS, inputs), outputs, **_node_attributes(case))
+    initializers = [numpy_helper.from_array(inputs.pop(n), n) for n in PARAMETERS if constant and n in inputs]
     graph = helper.make_graph(
         [node],
         case.layer,
-        [info(name, array.dtype, array.shape) for name, array in inputs.items()],
-        [info(n, case.dtype, (steps,) * (n == "Y") + (1, count, width)) for n in outputs if n],
+        [value_info(name, array.dtype, array.shape) for name, array in inputs.items()],
+        [value_info(n, case.dtype, (steps,) * (n == "Y") + (1, count, width)) for n in outputs if n],
         initializers,
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=7), inputs
@@ -128,7 +95,7 @@ def kernel(runtime: Runtime, layer: str, *, name: str = "onnx", version: str = "
         values = runtime(model, inputs, case.threads)
         return {output.name: value for output, value in zip(model.graph.output, values, strict=True)}
 
-    places = _PLACES[one_of("layer", layer, _PLACES)]
+    places = PLACES[one_of("layer", layer, PLACES)]
     free = ["reverse", *places, *(["linear_before_reset"] if layer == "gru" else [])]
     return Kernel(
         compute,
@@ -146,67 +113,34 @@ def kernel(runtime: Runtime, layer: str, *, name: str = "onnx", version: str = "
     )
 
 
+def _evaluate(model: Any, inputs: dict[str, Array], threads: int) -> Any:
+    return ReferenceEvaluator(model).run(None, inputs)
+
+
+_FAULTS = (
+    KnownFault("ignores_lengths", "sequence_lens is ignored", "1.24", "1.24", lambda node: node.is_ragged),
+    KnownFault(
+        "ignores_activations",
+        "other activations are ignored or refused",
+        "1.24",
+        "1.24",
+        lambda node: "activations" in node.attributes,
+    ),
+    KnownFault("ignores_clip", "clip is ignored", "1.24", "1.24", lambda node: "clip" in node.attributes),
+    KnownFault(
+        "ignores_input_forget",
+        "input_forget is ignored",
+        "1.24",
+        "1.24",
+        lambda node: bool(node.attributes.get("input_forget")),
+    ),
+)
+_RUNTIME = NamedRuntime("onnx-reference", "ONNX", onnx.__version__, _evaluate, _FAULTS)
+
+
 def reference_kernel(layer: str) -> Kernel:
     """onnx.reference.ReferenceEvaluator."""
-
-    def runtime(model: Any, inputs: dict[str, Array], threads: int) -> Any:
-        return ReferenceEvaluator(model).run(None, inputs)
-
-    return kernel(runtime, layer, name="onnx-reference", version=f"ONNX {onnx.__version__}")
-
-
-def _recurrent_nodes(graph: Any, outer: Mapping[str, Any]) -> Iterator[tuple[Any, Mapping[str, Any]]]:
-    """Each with the constant tensors that it can see, by name."""
-    constants = {**outer, **{tensor.name: tensor for tensor in graph.initializer}}
-    for node in graph.node:
-        if node.op_type == "Constant" and node.attribute[0].name == "value":
-            constants[node.output[0]] = node.attribute[0].t
-        if node.op_type == "Identity" and node.input[0] in constants:
-            constants[node.output[0]] = constants[node.input[0]]
-        if node.op_type.lower() in RECURRENT and node.domain in ("", "ai.onnx"):
-            yield node, constants
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _recurrent_nodes(attribute.g, constants)
-
-
-def _activations_of(attributes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Each as our attributes, by what follows the name of its place: "", "_alpha" and "_beta"."""
-    ours = {activation.name.lower(): function for function, activation in _ACTIVATIONS.items()}
-    lists = {name: iter(attributes.get(f"activation_{name}", ())) for name in ("alpha", "beta")}
-    for name in attributes.get("activations", ()):
-        function = ours[one_of("an activation", name.decode().lower(), ours)]
-        own = {}
-        for parameter, default in _ACTIVATIONS[function].parameters.items():
-            value = next(lists[parameter], default)
-            if np.float32(value) != np.float32(default):
-                own[f"_{parameter}"] = value
-        yield own | {"": "identity" if function == "affine" and not own else function}
-
-
-def _cases_of(node: Any, constants: Mapping[str, Any]) -> Iterator[Case]:
-    """One for each direction."""
-    attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    sources = {name: source for name, source in zip(_INPUTS, node.input, strict=False) if source}
-    parameters = {}
-    for name in (name for name in _PARAMETERS if name in sources):
-        if sources[name] not in constants:
-            raise Error(f"its {name} is not a constant; fold the model's constants first")
-        parameters[name] = numpy_helper.to_array(constants[sources[name]])
-
-    layer, activations = node.op_type.lower(), _activations_of(attributes)
-    for slot in range(len(parameters["W"])):
-        own: dict[str, Any] = {
-            name: attributes[name] for name in ("clip", "input_forget") if attributes.get(name)
-        }
-        for place, activation in zip(_PLACES[layer], activations, strict=False):
-            own |= {place + end: value for end, value in activation.items()}
-        own["reverse"] = slot == 1 or attributes.get("direction") == b"reverse"
-        if node.op_type == "GRU":
-            own["linear_before_reset"] = bool(attributes.get("linear_before_reset"))
-        tensors = {name: array[slot : slot + 1] for name, array in parameters.items()}
-        tensors["X"] = np.zeros((1, 1, tensors["W"].shape[2]), tensors["W"].dtype)
-        yield Case(layer, tensors, convention="onnx", **own)
+    return kernel(_evaluate, layer, name=_RUNTIME.name, version=_RUNTIME.title)
 
 
 def weights(model: Any, layers: str | Sequence[str] | None = None) -> dict[str, Case]:
@@ -214,22 +148,14 @@ def weights(model: Any, layers: str | Sequence[str] | None = None) -> dict[str, 
 
     By default those are its GRU and LSTM nodes or, if it has neither, its RNN nodes.
     """
-    source = "the model"
-    if isinstance(model, str | os.PathLike):
-        source = os.fspath(model)
-        try:
-            model = onnx.load(source)
-        except Exception as error:
-            raise Error(f"{source}: cannot read an ONNX model: {error}") from error
+    source, top = name_of(model), open_model(model)
+    taken = layers_to_take(layers, [layer_of(node) or "" for node, _ in top.walk()], source)
     cases: dict[str, Case] = {}
-    nodes = list(_recurrent_nodes(model.graph, {}))
-    taken = layers_to_take(layers, [node.op_type.lower() for node, _ in nodes], source)
-    for number, (node, constants) in enumerate(pair for pair in nodes if pair[0].op_type.lower() in taken):
-        name = node.name if node.name and node.name not in cases else f"{node.op_type}_{number}"
+    for node in recurrent_nodes(top, taken):
         try:
-            cases |= {name + "_reverse" * i: case for i, case in enumerate(_cases_of(node, constants))}
+            cases |= {node.name + "_reverse" * side: node.case(side) for side in range(len(node.directions))}
         except Error as error:
-            raise Error(f"{source}: node {name}: {error}") from None
+            raise Error(f"{source}: node {node.name}: {error}") from None
     return cases
 
 

@@ -5,29 +5,85 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
 
 from . import onnx
 from ._arrays import Array
-from ._errors import Error, FellBack, Unsupported
-from ._kernel import Kernel, one_line
+from ._errors import Error, FellBack, Unsupported, one_line
+from ._kernel import Kernel
+from ._onnx_nodes import Node
+from ._runtime import KnownFault, NamedRuntime
 
 __all__ = ["kernel"]
 
 _CPU = "CPUExecutionProvider"
 
 
-def _session(model: Any, provider: Any, threads: int, *, cpu_may_help: bool) -> Any:
+def _session(model: Any, provider: Any, threads: int, *, cpu_may_help: bool, saturates: bool = True) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if not saturates:
+        options.add_session_config_entry("session.x64quantprecision", "1")
     if not cpu_may_help:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         options.log_severity_level = 4  # Or it would log, for each case, the error that it raises.
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, [provider], enable_fallback=0)
     session.disable_fallback()  # Older versions ignore the keyword.
     return session
+
+
+def _run_on_cpu(model: Any, inputs: dict[str, Array], threads: int, *, saturates: bool = True) -> Any:
+    onnxruntime.set_default_logger_severity(4)  # It raises each error too.
+    try:
+        return _session(model, _CPU, threads, cpu_may_help=True, saturates=saturates).run(None, inputs)
+    except Exception as error:
+        if "NOT_IMPLEMENTED" in str(error):
+            raise Unsupported(one_line(error)) from error
+        raise
+
+
+def _has_default_alpha(node: Node) -> bool:
+    activations = [name.lower() for name in node.attributes.get("activations", ())]
+    return b"thresholdedrelu" in activations and "activation_alpha" not in node.attributes
+
+
+def _can_saturate(node: Node) -> bool:
+    """Two neighbouring products, with data of up to 255, are added in 16 bits."""
+    weights = [node.constants[name] for name in "WR" if node.constants[name].dtype == np.int8]
+    return any(weight.max(initial=0) > 64 or weight.min(initial=0) < -64 for weight in weights)
+
+
+_SEEN_IN = ("1.19", "1.32")
+_FAULTS = (
+    KnownFault(
+        "empty_sequence",
+        "a sequence of length 0 loses its initial state",
+        *_SEEN_IN,
+        lambda node: node.is_ragged and node.has_own_state,
+    ),
+    KnownFault("no_sequences", "a batch of no sequences aborts the process", *_SEEN_IN),
+    KnownFault("nan", "a NaN in the input gives finite outputs", *_SEEN_IN),
+    KnownFault(
+        "unclipped_cell",
+        "clip does not reach an LSTM's cell",
+        *_SEEN_IN,
+        lambda node: node.layer == "lstm" and "clip" in node.attributes,
+    ),
+    KnownFault("default_alpha", "ThresholdedRelu's alpha defaults to 0", *_SEEN_IN, _has_default_alpha),
+    KnownFault(
+        "saturation",
+        "int8 products overflow on x86 without VNNI",
+        *_SEEN_IN,
+        _can_saturate,
+        "quantise with reduce_range=True, or set the session option session.x64quantprecision to 1",
+        functools.partial(_run_on_cpu, saturates=False),
+    ),
+)
+_RUNTIME = NamedRuntime("onnxruntime", "ONNX Runtime", onnxruntime.__version__, _run_on_cpu, _FAULTS)
+_ADVICE = 'To check it apart from them, declare limits={"empty_sequences": False, "finite_inputs": True}.'
 
 
 def _why_it_does_not_start(provider: Any, name: str) -> str:
@@ -83,5 +139,10 @@ def kernel(layer: str, *, providers: Sequence[Any] = (_CPU,)) -> Kernel:
         onnx.kernel(runtime, layer, name="onnxruntime", version=version),
         dtype="float32",
         threaded=True,
-        notes=[f"Every result came from {name}: no other provider was allowed to run."],
+        # A forked worker could not use a GPU that this process has used.
+        isolate=is_cpu,
+        notes=[
+            f"Every result came from {name}: no other provider was allowed to run.",
+            *(f"{known} {_ADVICE}" for known in _RUNTIME.remarks() if is_cpu),
+        ],
     )

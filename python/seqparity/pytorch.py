@@ -2,36 +2,39 @@
 
 import contextlib
 import copy
+import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch.nn.utils import rnn
 
 from ._arrays import as_array, type_name
+from ._calls import exit_raises, is_interruption
 from ._case import Case
 from ._errors import Error, Unsupported
-from ._kernel import CONTRACT, Kernel, exit_raises, is_interruption
+from ._kernel import CONTRACT, Kernel
 from ._models import layers_to_take
+from ._state_dict import GATES, PARAMETERS, SUFFIX, cases_of, layer_of
 from ._torch_modules import borrowed, compiled_like, dropout_of, dropping, is_alike, is_patched, uncompiled
+from ._torch_quantised import dequantised, is_quantised, quantised_copy
 
 __all__ = ["kernel", "weights"]
 
-_PARAMETERS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 _PROJECTION = "weight_hr_l0"
 _SINGLE_LAYER = {"num_layers": 1, "bidirectional": False, "dropout": None}
 _MOST_LAYERS = 16
-_GATES = {"rnn": 1, "gru": 3, "lstm": 4}
-_STOCK = tuple(getattr(torch.nn, layer.upper() + kind) for layer in _GATES for kind in ("", "Cell"))
+_STOCK = tuple(getattr(torch.nn, layer.upper() + kind) for layer in GATES for kind in ("", "Cell"))
+#: Stock modules round the result of every operation.
+_EAGER = {"float16": "float16-eager", "bfloat16": "bfloat16-eager"}
 _TF32 = "cuDNN's use of TF32 was turned off, unless the contract is tf32."
 
 
 def _suffixes(module: Any) -> list[str]:
     """What follows `weight_hh` for each layer and direction: "_l0", "_l1_reverse", or "" in a cell."""
-    names = (re.fullmatch(r"weight_hh((_l\d+(_reverse)?)?)", name) for name in dir(module))
+    names = (re.fullmatch(f"weight_hh{SUFFIX}", name) for name in dir(module))
     return [match[1] for match in names if match]
 
 
@@ -41,13 +44,15 @@ def _projected_width(module: Any, suffix: str) -> int:
     return 0 if projection is None else len(projection)
 
 
+def _parameters(module: Any) -> dict[str, Any]:
+    """As the module computes them, if it does."""
+    names = (name + suffix for suffix in _suffixes(module) for name in PARAMETERS)
+    return {name: getattr(module, name, None) for name in names}
+
+
 def _layer_of(module: Any) -> str | None:
-    for suffix in _suffixes(module)[:1]:
-        if _projected_width(module, suffix):
-            return "lstm"
-        rows, width = getattr(module, f"weight_hh{suffix}").shape
-        return {gates * width: layer for layer, gates in _GATES.items()}.get(rows)
-    return None
+    suffixes = _suffixes(module)
+    return layer_of(_parameters(module), suffixes[0]) if suffixes else None
 
 
 def _nonlinearity(module: Any) -> str:
@@ -74,27 +79,17 @@ def weights(model: Any, layers: str | Sequence[str] | None = None, *, whole: boo
     By default those are its GRUs and LSTMs or, if it has neither, its plain RNNs. With `whole`, a stacked or
     bidirectional module gives one case, of its network.
     """
-    parts = [(path, module, _layer_of(module) or "") for path, module in model.named_modules()]
+    modules = [(path, dequantised(module)) for path, module in model.named_modules()]
+    parts = [(path, module, _layer_of(module) or "") for path, module in modules]
     taken = layers_to_take(layers, [layer for _, _, layer in parts], type(model).__name__)
-    cases = {}
-    for path, module, layer in parts:
-        suffixes = _suffixes(module) if layer in taken else []
-        for suffix in [""] if whole and len(suffixes) > 1 else suffixes:
-            names = {f"{name}_l0": name + suffix for name in _PARAMETERS}
-            if whole and len(suffixes) > 1:
-                names = {name + each: name + each for name in _PARAMETERS for each in suffixes}
-            found = {ours: getattr(module, theirs, None) for ours, theirs in names.items()}
-            first: Any = found["weight_ih_l0"]
-            found["input"] = np.zeros((1, 1, first.shape[1]))
-            cases[(path + suffix).lstrip("_") or ("network" if len(suffixes) > 1 else "cell")] = Case(
-                layer,
-                found,
-                dtype=type_name(first.dtype),
-                convention="pytorch",
-                reverse=suffix.endswith("_reverse"),
-                activation=_nonlinearity(module) if layer == "rnn" else None,
-            )
-    return cases
+    return {
+        name: case
+        for path, module, layer in parts
+        if layer in taken
+        for name, case in cases_of(
+            path, _parameters(module), _suffixes(module), whole=whole, nonlinearity=_nonlinearity(module)
+        )
+    }
 
 
 def _unroll(cell: Any, packed: Any, states: list[Any]) -> tuple[Any, list[Any]]:
@@ -120,7 +115,10 @@ def _forward(module: Any, case: Case, leaves: dict[str, Any]) -> dict[str, Any]:
     parts = sum(name.startswith("weight_hh") for name in case.tensors)
     zeros = [data.new_zeros(parts, data.shape[1], columns) for columns in (width, rows // 4)[: len(names)]]
     states = [leaves.get(name, zero) for name, zero in zip(names, zeros, strict=True)]
-    is_cell, both = hasattr(module, "weight_hh"), parts == 1 and hasattr(module, "weight_hh_l0_reverse")
+    is_bidirectional = (
+        module.bidirectional if is_quantised(module) else hasattr(module, "weight_hh_l0_reverse")
+    )
+    is_cell, both = hasattr(module, "weight_hh"), parts == 1 and is_bidirectional
     slot = int(case.attributes["reverse"])
     if both:
         states = [torch.cat(pair if slot else pair[::-1]) for pair in zip(zeros, states, strict=True)]
@@ -144,15 +142,13 @@ def _forward(module: Any, case: Case, leaves: dict[str, Any]) -> dict[str, Any]:
     return dict(zip(["output", "h_n", "c_n"], [output, *finals], strict=False))
 
 
-def _compute(module: Any, case: Case, device: Any) -> dict[str, Any]:
-    dtype = getattr(torch, case.dtype)
-    real = {name: array for name, array in case.tensors.items() if name != "lengths"}
-    leaves = {name: torch.from_numpy(array).to(device, dtype) for name, array in real.items()}
+def _set_parameters(module: Any, case: Case, leaves: dict[str, Any]) -> None:
+    """They take their values' places among the leaves."""
     own = "" if hasattr(module, "weight_hh") else "_l0_reverse" if case.attributes["reverse"] else "_l0"
     stack = _stack_in(case)
     with torch.no_grad():
         for suffix in _suffixes(module):
-            for name in _PARAMETERS:
+            for name in PARAMETERS:
                 parameter = getattr(module, name + suffix, None)
                 if parameter is None:
                     continue
@@ -162,6 +158,13 @@ def _compute(module: Any, case: Case, device: Any) -> dict[str, Any]:
                     leaves[ours] = parameter
                 else:
                     parameter.zero_()
+
+
+def _compute(module: Any, case: Case, device: Any) -> dict[str, Any]:
+    dtype, stack = getattr(torch, case.dtype), _stack_in(case)
+    real = {name: array for name, array in case.tensors.items() if name != "lengths"}
+    leaves = {name: torch.from_numpy(array).to(device, dtype) for name, array in real.items()}
+    _set_parameters(module, case, leaves)
     sources = [name.removeprefix("grad_") for name in case.wanted if name.startswith("grad_")]
     for name, leaf in leaves.items():
         leaf.requires_grad_(name in sources)
@@ -220,7 +223,7 @@ def _cudnn_without_tf32() -> Iterator[None]:
 
 def _obstacle(module: Any, suffixes: list[str]) -> str | None:
     """Why a patched module cannot be run on a case."""
-    found = (getattr(module, name + suffix, None) for name in _PARAMETERS for suffix in suffixes)
+    found = (getattr(module, name + suffix, None) for name in PARAMETERS for suffix in suffixes)
     if any(weight is not None and not isinstance(weight, torch.nn.Parameter) for weight in found):
         return "a hook computes its weights, so they cannot be set; pass its class, with weights=the module"
     return None
@@ -247,7 +250,7 @@ def _accepts(factory: Callable[..., Any], **keywords: object) -> bool:
 def _can_rebuild(module: Any, suffixes: list[str], keywords: dict[str, object]) -> bool:
     """Whether its class makes the same stack from PyTorch's usual arguments."""
     rows, columns = module.weight_ih_l0.shape
-    known = {name + suffix for name in _PARAMETERS for suffix in suffixes}
+    known = {name + suffix for name in PARAMETERS for suffix in suffixes}
     if not known.issuperset(name for name, _ in module.named_parameters()):
         return False
     own = {key: value for key, value in _stack_of(suffixes).items() if value is not False}
@@ -259,7 +262,7 @@ def _can_rebuild(module: Any, suffixes: list[str], keywords: dict[str, object]) 
         own["nonlinearity"] = _nonlinearity(module)
     try:
         with torch.random.fork_rng(devices=[]), exit_raises():
-            return is_alike(module, type(module)(columns, rows // _GATES[_layer_of(module) or ""], **own))
+            return is_alike(module, type(module)(columns, rows // GATES[_layer_of(module) or ""], **own))
     except (Exception, SystemExit):
         return False
 
@@ -309,6 +312,35 @@ class _Stacks:
         return keywords
 
 
+def _quantised_kernel(module: Any, packed: bool) -> Kernel:
+    """It stands for its class, like a stock module: each case's weights are quantised as PyTorch does it."""
+    plain = dequantised(module)
+    stock = kernel(plain, packed=packed)
+
+    def compute(case: Case) -> dict[str, Any]:
+        if case.attributes["reverse"] and _stack_in(case):
+            raise Unsupported("PyTorch has no stack that runs only in reverse")
+        leaves = {name: torch.from_numpy(array) for name, array in case.tensors.items() if name != "lengths"}
+        rows, columns = leaves["weight_ih_l0"].shape
+        shape = _stack_in(case) | ({"bidirectional": True} if case.attributes["reverse"] else {})
+        with torch.random.fork_rng(devices=[]), torch.no_grad(), _threads(case.threads):
+            built = type(plain)(columns, rows // GATES[case.layer], **shape)
+            _set_parameters(built, case, leaves)
+            return _forward(quantised_copy(built), case, leaves)
+
+    return dataclasses.replace(
+        stock,
+        function=compute,
+        name=f"quantised {stock.name}",
+        dtype="float32",
+        contract="int8-dynamic",
+        backward=False,
+        on_demand=[],
+        limits={key: value for key, value in stock.limits.items() if key != "dropout"}
+        | {"finite_inputs": True},
+    )
+
+
 def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     """A kernel for a module, a module's class, or a function `(input_size, hidden_size)` that makes one.
 
@@ -325,6 +357,8 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
     With `packed` false, it gets a plain tensor, and so sequences of one length. What is compiled in the
     module is compiled in its copies. cuDNN gets TF32 only under that contract.
     """
+    if is_quantised(module):
+        return _quantised_kernel(module, packed)
     is_instance = isinstance(module, torch.nn.Module)
     sample = uncompiled(module if is_instance else _sample(module))
     layer, suffixes = _layer_of(sample), _suffixes(sample)
@@ -355,7 +389,7 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
 
     if keeps_sizes:
         rows, columns = getattr(module, f"weight_ih{suffixes[0]}").shape
-        limits |= {"widths": rows // _GATES[layer], "input_widths": columns}
+        limits |= {"widths": rows // GATES[layer], "input_widths": columns}
         if projected_width:
             limits["projected_widths"] = projected_width
         if getattr(module, f"bias_ih{suffixes[0]}", None) is None:
@@ -401,7 +435,7 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
 
     def compute(case: Case) -> dict[str, Any]:
         rows, columns = case.tensors["weight_ih_l0"].shape
-        width = rows // _GATES[layer]
+        width = rows // GATES[layer]
         if obstacle:
             raise Unsupported(obstacle)
         allows_tf32 = CONTRACT.get().lower().partition(":")[0] == "tf32"
@@ -419,7 +453,8 @@ def kernel(module: Any, *, packed: bool = True, device: Any = None) -> Kernel:
         layer,
         name=type(sample).__name__,
         version=f"PyTorch {torch.__version__} on {device}",
-        dtype=[own_type] if patched else ["float32", "float64"],
+        dtype=[own_type] if patched or (is_instance and own_type in _EAGER) else ["float32", "float64"],
+        _contracts=_EAGER if type(sample) in _STOCK else {},
         convention="pytorch",
         backward=True,
         without=without,

@@ -157,3 +157,21 @@ def test_bfloat16_is_held_in_float32():
 def test_the_command_finds_its_golden_files():
     command = [sys.executable, "-m", "seqparity", "golden", "verify", "--backend", "reference"]
     assert "golden files intact" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("r.bin", np.float32([0.1, 123]).tobytes(), "raw numbers"),
+        ("r.csv", b"0.5,1\n", "numbers as text"),
+        ("r.pb", b"\x08\x02\x10\x01", "an ONNX tensor"),
+        ("r.pt", b"\x80\x02\x8a\x0a", "a PyTorch file"),
+        ("r.npz", b"PK\x03\x04", "unzip"),
+    ],
+)
+def test_a_file_of_another_kind_is_told_how_to_convert(gru_case, tmp_path, name, content, words):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(seqparity.Error, match=words):
+        seqparity.Case.load(tmp_path / name)
+    gru_case.save(tmp_path / name)
+    assert seqparity.Case.load(tmp_path / name).layer == "gru"

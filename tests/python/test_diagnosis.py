@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -56,3 +58,15 @@ def test_only_a_slip_of_the_keys_gets_a_suggestion(options, suggests):
     with pytest.raises(seqparity.Error) as raised:
         seqparity.check(seqparity.run, "gru", **options)
     assert ("did you mean" in str(raised.value)) == suggests
+
+
+def test_the_page_has_the_user_s_names_and_explains_its_headings(tmp_path):
+    random = np.random.default_rng(1)
+    shapes = {"X": (3, 2, 4), "W": (1, 15, 4), "R": (1, 15, 5)}
+    case = seqparity.Case(
+        "gru", {n: np.float32(random.normal(size=s)) for n, s in shapes.items()}, convention="onnx"
+    )
+    seqparity.judge(case, {"Y": seqparity.run(case)["Y"] + 1}).save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "Error over bound in Y:" in page and "<td>hidden</td>" not in page
+    assert set(re.findall("<th>([^<]+)", page)) <= {"tensor", "meaning", "members (cases)"}

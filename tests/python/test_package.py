@@ -8,13 +8,16 @@ import seqparity
 
 def test_the_package_has_no_import_cycle():
     """Imports inside functions count too."""
-    sources = {path.stem: path for path in Path(seqparity.__file__).parent.glob("*.py")}
+    root = Path(seqparity.__file__).resolve().parent
+    sources = {str(path.relative_to(root).with_suffix("")): path for path in root.rglob("*.py")}
 
     def imported_by(path):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level:
-                names = [node.module] if node.module else [alias.name for alias in node.names]
-                yield from (name if name in sources or name == "_native" else "__init__" for name in names)
+                folder = path.parents[node.level - 1].relative_to(root)
+                for name in [node.module] if node.module else [alias.name for alias in node.names]:
+                    candidates = (folder / name, folder / name / "__init__", folder / "__init__")
+                    yield next(str(each) for each in candidates if str(each) in (*sources, "_native"))
 
     graph = {name: set(imported_by(path)) for name, path in sources.items()}
     assert "pytorch" in graph["_gate"]
