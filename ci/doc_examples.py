@@ -144,10 +144,14 @@ def check_page(page: Path, start: Path) -> int:
 
 
 def main(build: Path, pages: list[Path]) -> int:
-    os.environ["PATH"] = f"{build / 'bin'}:{os.environ['PATH']}"
     os.environ["CPATH"] = f"{build / 'include'}:{build / 'include/plugin'}"
     with tempfile.TemporaryDirectory() as scratch:
-        start = Path(scratch)
+        start = Path(scratch, "start")
+        # As pip installs it.
+        command = Path(scratch, "seqparity")
+        command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m seqparity "$@"\n')
+        command.chmod(0o755)
+        os.environ["PATH"] = f"{scratch}:{os.environ['PATH']}"
         shutil.copytree(ROOT / "examples", start / "examples")
         run("cc -shared -fPIC -O2 examples/c_plugin/*.c -lm -o libmine.so", start)
         failures = sum(check_page(page, start) for page in pages)

@@ -35,6 +35,9 @@ def pytorch(layer, form):
 
     if form == "projected":
         return seqparity.pytorch.kernel(torch.nn.LSTM(2, 2, proj_size=1))
+    if form == "int8-dynamic":
+        model = torch.nn.Sequential(getattr(torch.nn, layer.upper())(2, 2))
+        return seqparity.pytorch.kernel(torch.ao.quantization.quantize_dynamic(model)[0])
     module = getattr(torch.nn, layer.upper() + ("Cell" if form == "cell" else ""))
     return seqparity.pytorch.kernel(module, packed=form != "plain")
 
@@ -90,6 +93,24 @@ def onnxruntime(layer, form=""):
     if form == "extras":
         kernel = avoiding(with_extras(kernel), unclipped_cell=cell_reaches_clip)
     return avoiding(kernel, empty_sequence=empty_sequence, nan=nan)
+
+
+def openvino(layer):
+    def nan(case):
+        return has_nan(case) and "relu" in case.attributes.values()
+
+    kernel = seqparity.openvino.kernel(layer)
+    limits, without = {**kernel.limits, "empty_sequences": False}, ["P"] * (layer == "lstm")
+    return avoiding(dataclasses.replace(kernel, limits=limits, without=without), nan=nan)
+
+
+def ncnn(layer):
+    kernel = seqparity.ncnn.kernel(layer)
+    return dataclasses.replace(kernel, limits={**kernel.limits, "finite_inputs": layer == "lstm"})
+
+
+def keras(layer):
+    return seqparity.keras.kernel(layer)
 
 
 def onnx_reference(layer):
@@ -163,7 +184,13 @@ def paddle(layer):
 #: For each row of the table: what makes its kernel, and the faults that it is kept off.
 ROWS = {}
 for layer in ("gru", "lstm", "rnn"):
-    for form in ("packed", "plain", "cell", *["projected"] * (layer == "lstm")):
+    for form in (
+        "packed",
+        "plain",
+        "cell",
+        *["projected"] * (layer == "lstm"),
+        *["int8-dynamic"] * (layer != "rnn"),
+    ):
         ROWS[f"pytorch-{layer}-{form}"] = (pytorch, layer, form), []
     faults = ["empty_sequence", *["no_sequences"] * (layer != "rnn"), "nan"]
     ROWS[f"onnxruntime-{layer}"] = (onnxruntime, layer), faults
@@ -173,6 +200,10 @@ for layer in ("gru", "lstm", "rnn"):
     )
     faults = ["ignores_lengths", "refuses_activations" if layer == "rnn" else "ignores_activations"]
     ROWS[f"reference-{layer}"] = (onnx_reference, layer), faults
+    faults = [*["ignores_peepholes"] * (layer == "lstm"), "empty_sequence", "no_sequences", "nan"]
+    ROWS[f"openvino-{layer}"] = (openvino, layer), faults
+    ROWS[f"ncnn-{layer}"] = (ncnn, layer), ["nan"] * (layer == "lstm")
+    ROWS[f"keras-{layer}"] = (keras, layer), []
 ROWS["paddle-gru"] = (paddle, "gru"), ["clamp", "nan", "no_rows", "reset_gradient"]
 ROWS["paddle-lstm"] = (
     (paddle, "lstm"),

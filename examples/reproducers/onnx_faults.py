@@ -1,17 +1,18 @@
-"""Faults of ONNX Runtime and of ONNX's reference evaluator, with only their API: python onnx_faults.py NAME
+"""Faults of ONNX's runtimes, with only their API: python onnx_faults.py NAME
 
-It exits with 0 if the fault shows. `no_sequences` kills the process instead.
+It exits with 0 if the fault shows. `no_sequences` kills the process instead. `saturation` shows only on x86
+without VNNI.
 """
 
 import sys
 
 import numpy as np
 import onnxruntime
-from onnx import helper
+from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 
-def final_state(runtime, data, lengths, initial=0.0, operator="GRU", **attributes):
+def final_state(runtime, data, lengths, initial=0.0, operator="GRU", peepholes=None, **attributes):
     """Of a layer of width 1 whose gates are wide open, so that each state is the activation of the input.
 
     An LSTM adds that to its cell, which starts from `initial`, and its state is the activation of the cell.
@@ -32,6 +33,8 @@ def final_state(runtime, data, lengths, initial=0.0, operator="GRU", **attribute
     }
     if operator == "LSTM":
         inputs["initial_c"] = inputs["initial_h"]
+    if peepholes:
+        inputs["P"] = np.float32([peepholes])
     node = helper.make_node(operator, list(inputs), ["Y", "Y_h"], hidden_size=1, **attributes)
     types = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
@@ -67,6 +70,58 @@ def default_alpha():
     return final_state(session, [[0.5]], [1], activations=["Sigmoid", "ThresholdedRelu"]), 0
 
 
+def saturation():
+    """With two inputs of 1 and two weights of 1, each gate's argument is 2."""
+    arrays = {
+        "X": np.ones((1, 1, 2), np.float32),
+        "W": np.full((1, 2, 4), 127, np.int8),
+        "R": np.zeros((1, 1, 4), np.int8),
+        "scale": np.float32([1 / 127]),
+        "zero": np.int8([0]),
+    }
+    inputs = ["X", "W", "R", *[""] * 5, *["scale", "zero"] * 2]
+    node = helper.make_node("DynamicQuantizeLSTM", inputs, ["Y"], domain="com.microsoft", hidden_size=1)
+    constants = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
+    graph = helper.make_graph([node], "lstm", [], [helper.make_empty_tensor_value_info("Y")], constants)
+    opsets = [helper.make_opsetid("", 14), helper.make_opsetid("com.microsoft", 1)]
+    got = session(helper.make_model(graph, opset_imports=opsets, ir_version=7)).run(None, {})[0]
+    gate = 1 / (1 + np.exp(-2))
+    return got, gate * np.tanh(gate * np.tanh(2))
+
+
+class OpenVino:
+    def __init__(self, model):
+        import openvino
+
+        core = openvino.Core()
+        precision = {"INFERENCE_PRECISION_HINT": "f32"}
+        self.compiled = core.compile_model(core.read_model(model.SerializeToString()), "CPU", precision)
+
+    def run(self, outputs, inputs):
+        return self.compiled({port.any_name: inputs[port.any_name] for port in self.compiled.inputs})
+
+
+def openvino_ignores_peepholes():
+    """This peephole shuts the output gate."""
+    return final_state(OpenVino, [[0]], [1], 4, "LSTM", peepholes=[0, -100, 0]), 0
+
+
+def openvino_empty_sequence():
+    return final_state(OpenVino, [[1, 1]], [0, 1], initial=0.5)[0, 0], 0.5
+
+
+def openvino_no_sequences():
+    try:
+        return final_state(OpenVino, [[]], []).size, 0
+    except RuntimeError as error:
+        print(error)
+        return np.nan, 0
+
+
+def openvino_nan():
+    return final_state(OpenVino, [[np.nan]], [1], operator="RNN", activations=["Relu"]), np.nan
+
+
 def ignores_lengths():
     return final_state(ReferenceEvaluator, [[1], [-1]], [1]), np.tanh(1)
 
@@ -93,4 +148,4 @@ def ignores_input_forget():
 
 got, expected = globals()[sys.argv[1]]()
 print(f"got {np.ravel(got)}, expected {np.ravel(expected)}")
-sys.exit(int(np.allclose(got, expected, rtol=1e-6, atol=0, equal_nan=True)))
+sys.exit(int(np.allclose(got, expected, rtol=1e-5, atol=0, equal_nan=True)))
