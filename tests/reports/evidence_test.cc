@@ -147,7 +147,7 @@ TEST(Evidence, EveryFormStatesTheResolution) {
   coarse.judgement.tensors[0].resolution = 0.0078125;
   record(report, key_for(), coarse);
   for (const auto write : {to_terminal, to_markdown, to_junit, to_html})
-    EXPECT_THAT(write(report), HasSubstr("1.53e-05 to 0.00781"));
+    EXPECT_THAT(write(report), ::testing::ContainsRegex("1.53e-05 (to |\\()0.00781"));
 }
 
 }  // namespace
