@@ -21,6 +21,7 @@ const std::vector<Entry>& entries() {
       {"reference", reference::backend},
       {"openblas", openblas::backend},
       {"cpu", cpu::backend},
+      {"cpu-stream", cpu::stream_backend, true},
       {"cublas", [] { return gpu::backend(gpu::Method::cublas); }},
       {"cublas-tf32", [] { return gpu::backend(gpu::Method::cublas_tf32); }},
       {"cuda", [] { return gpu::backend(gpu::Method::cuda); }},

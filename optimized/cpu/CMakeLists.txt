@@ -22,9 +22,9 @@ set_target_properties(seqparity_cpu_layers PROPERTIES EXPORT_NAME cpu_layers)
 install(TARGETS seqparity_cpu_layers EXPORT seqparity)
 
 seqparity_library(cpu
-  SOURCES cpu.cc tile_engine.cc
+  SOURCES cpu.cc module_layer.cc stream.cc stream_backend.cc tile_engine.cc
   USES seqparity::core PRIVATE_USES seqparity::cpu_layers
-  PUBLIC_HEADERS cpu.h)
+  PUBLIC_HEADERS cpu.h stream.h)
 
 if(openblas_FOUND)
   seqparity_library(openblas

@@ -6,6 +6,8 @@ namespace seqparity::cpu {
 
 /// In the target seqparity::cpu.
 Backend backend();
+/// Stream, forward.
+Backend stream_backend();
 
 }  // namespace seqparity::cpu
 

@@ -33,6 +33,29 @@ class Engine {
   virtual void add(const BatchSum<T>& sum, Workspace& workspace, int threads) const = 0;
 };
 
+/// Where the rows of a call's tensors lie. By default, as the public structs have them.
+struct RowLayout {
+  /// For each row, counted sequence by sequence, its place in every tensor that is indexed by row.
+  const Index* places = nullptr;
+  /// If not 0, the distance between the rows of `hidden`, and between those of its gradient.
+  Index hidden_stride = 0;
+
+  Index place(Index row) const { return places != nullptr ? places[row] : row; }
+
+  template <class T>
+  Grid<T> hidden(Matrix<T> matrix) const {
+    return {matrix.data(), hidden_stride != 0 ? hidden_stride : matrix.columns()};
+  }
+};
+
+/// How one pass of a recurrent layer runs.
+template <class T>
+struct Execution {
+  const Engine<T>& engine;
+  int threads = 1;
+  RowLayout layout;
+};
+
 /// For x @ weight.
 template <class T>
 Factor<T> forward_factor(Matrix<const T> weight) {

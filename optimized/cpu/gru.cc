@@ -7,29 +7,11 @@ namespace seqparity::optimized {
 namespace {
 
 template <class T>
-struct GruSaved {
-  Block memory;
-  Grid<T> rows;  ///< As GruStep::saved.
-};
-
-template <class T>
-common::GruForm<StepActivation<T>> form_of(const Gru<T>& layer) {
-  return {with_parameters<T>(layer.gate_activation, layer.gate_activation_alpha, layer.gate_activation_beta),
-          with_parameters<T>(layer.activation, layer.activation_alpha, layer.activation_beta),
-          layer.origin_mode, layer.linear_before_reset};
-}
-
-template <class T>
-RowSource<T> previous_hidden(const Gru<T>& layer, Workspace& workspace) {
-  return previous_rows<T>(layer.offsets, layer.reverse, layer.hidden, layer.h0, workspace);
-}
-
-template <class T>
 void write_intermediates(const Gru<T>& layer, Grid<const T> saved, Workspace& workspace) {
   thread_local BatchLayout layout;
   sequence_to_batch(layer.offsets, layer.reverse, layout);
   const Index width = layer.hidden.columns();
-  const RowSource<T> previous = previous_hidden(layer, workspace);
+  const RowSource<T> previous = previous_hidden({}, layer, workspace);
   for (Index i = 0; i < layer.hidden.rows(); ++i) {
     const Index row = layout.batch_rows[i];
     if (layer.batch_hidden) std::copy_n(layer.hidden.row(row), width, layer.batch_hidden.row(i));
@@ -40,26 +22,31 @@ void write_intermediates(const Gru<T>& layer, Grid<const T> saved, Workspace& wo
   }
 }
 
+}  // namespace
+
+/// Rows as in GruStep::saved.
 template <class T>
-void gru_forward(const Engine<T>& engine, const Gru<T>& layer, Saved* saved, int threads) {
+Index kept_size(const Gru<T>& layer) {
+  return 4 * layer.hidden.size();
+}
+
+template <class T>
+void forward_pass(const Execution<T>& execution, const Gru<T>& layer, T* kept) {
+  const Engine<T>& engine = execution.engine;
+  const int threads = execution.threads;
   const Routines<T>& simd = routines<T>();
   const Index width = layer.hidden.columns();
   const auto form = form_of(layer);
   Workspace workspace;
   const Factor<T> gate_weight = engine.prepare(forward_factor(layer.gate_weight), workspace, threads);
   const Factor<T> state_weight = engine.prepare(forward_factor(layer.state_weight), workspace, threads);
-  Recurrence<T> recurrence(engine, workspace, layer.offsets, layer.reverse, {width, 3, saved ? 8 : 4},
-                           threads);
-  const LayerInput<T> input(engine, layer, 3 * width, recurrence, workspace, threads);
+  Recurrence<T> recurrence(execution, workspace, layer.offsets, layer.reverse, {width, 3, kept ? 8 : 4});
+  const LayerInput<T> input(execution, layer, 3 * width, recurrence, workspace);
   const T* state_bias = workspace.or_zeros(layer.state_bias, width);
 
-  Grid<T> kept;
-  if (saved != nullptr) {
-    GruSaved<T>& state = SavedAccess::reuse<GruSaved<T>>(*saved);
-    kept = state.rows = {state.memory.template reserve<T>(4 * layer.hidden.size()), 4 * width};
-  } else if (layer.batch_gate || layer.batch_reset_hidden_prev) {
-    kept = {workspace.take<T>(4 * layer.hidden.size()), 4 * width};
-  }
+  const bool needs_gates = layer.batch_gate || layer.batch_reset_hidden_prev;
+  if (kept == nullptr && needs_gates) kept = workspace.take<T>(kept_size(layer));
+  const Grid<T> saved = kept ? Grid<T>{kept, 4 * width} : Grid<T>{};
 
   const SlotRows<T> hidden = recurrence.shared(width);
   const SlotRows<T> reset = recurrence.shared(width);
@@ -74,32 +61,32 @@ void gru_forward(const Engine<T>& engine, const Gru<T>& layer, Saved* saved, int
                              .previous = turn.now(hidden),
                              .reset = turn.now(reset),
                              .next = turn.next(hidden),
-                             .hidden = grid_of(layer.hidden),
-                             .saved = kept};
+                             .hidden = execution.layout.hidden(layer.hidden),
+                             .saved = saved};
     turn.expect(input.rows(), 0, 2);
-    turn.expect({kept}, 0, 2);
+    turn.expect({saved}, 0, 2);
     turn.meet();
     turn.multiply(step.previous, gate_weight, step.gate_sums);
     simd.gru_gates(turn, step);
     turn.expect(input.rows(), 2, 1);
-    turn.expect({grid_of(layer.hidden)}, 0, 1);
-    turn.expect({kept}, 2, 2);
+    turn.expect({step.hidden}, 0, 1);
+    turn.expect({saved}, 2, 2);
     if (!layer.linear_before_reset) turn.meet();
     turn.multiply(turn.now(layer.linear_before_reset ? hidden : reset), state_weight, turn.now(state_sums));
     simd.gru_output(turn, step);
   });
 
-  if (layer.batch_gate || layer.batch_reset_hidden_prev || layer.batch_hidden) {
-    write_intermediates<T>(layer, kept, workspace);
-  }
+  if (needs_gates || layer.batch_hidden) write_intermediates<T>(layer, saved, workspace);
 }
 
 template <class T>
-void gru_backward(const Engine<T>& engine, const Gru<T>& layer, const Saved& saved,
-                  const GruGradients<T>& grad, int threads) {
+void backward_pass(const Execution<T>& execution, const Gru<T>& layer, const T* kept,
+                   const GruGradients<T>& grad) {
+  const Engine<T>& engine = execution.engine;
+  const int threads = execution.threads;
   const Routines<T>& simd = routines<T>();
-  const Grid<const T> kept = SavedAccess::read<GruSaved<T>>(saved).rows;
   const Index width = layer.hidden.columns();
+  const Grid<const T> saved = {kept, 4 * width};
   const Index rows = layer.hidden.rows();
   const bool linear = layer.linear_before_reset;
   const auto form = form_of(layer);
@@ -107,10 +94,10 @@ void gru_backward(const Engine<T>& engine, const Gru<T>& layer, const Saved& sav
   const Factor<T> gate_weight = engine.prepare(backward_factor(layer.gate_weight, width), workspace, threads);
   const Factor<T> state_weight =
       engine.prepare(backward_factor(layer.state_weight, width), workspace, threads);
-  Recurrence<T> recurrence(engine, workspace, layer.offsets, !layer.reverse, {width, 3, 8}, threads);
-  const LayerInputGradients<T> input(engine, layer, grad, 3, width, workspace, threads);
-  const RowSource<T> previous = previous_hidden(layer, workspace);
-  const Grid<const T> upstream = workspace.or_zeros(grad.hidden, width);
+  Recurrence<T> recurrence(execution, workspace, layer.offsets, !layer.reverse, {width, 3, 8});
+  const LayerInputGradients<T> input(execution, layer, grad, 3, width, workspace);
+  const RowSource<T> previous = previous_hidden(execution.layout, layer, workspace);
+  const Grid<const T> upstream = upstream_of(execution.layout, grad.hidden, width, workspace);
   const Grid<T> d_linear = linear ? Grid<T>{workspace.take<T>(rows * width), width} : Grid<T>{};
 
   const SlotRows<T> carry = recurrence.own(width);
@@ -118,7 +105,7 @@ void gru_backward(const Engine<T>& engine, const Gru<T>& layer, const Saved& sav
   const SlotRows<T> d_sums = recurrence.shared(3 * width);
   recurrence.run({{carry, grad.final_hidden, grad.h0, grad.accumulate}}, [&](Turn<T>& turn) {
     const GruStepBackward<T> step = {.form = &form,
-                                     .saved = kept,
+                                     .saved = saved,
                                      .previous = previous,
                                      .upstream = upstream,
                                      .carry = turn.now(carry),
@@ -135,7 +122,7 @@ void gru_backward(const Engine<T>& engine, const Gru<T>& layer, const Saved& sav
       simd.gru_reset_backward(turn, step);
       turn.meet();
     }
-    turn.expect_next({kept}, 0, linear ? 4 : 3);
+    turn.expect_next({saved}, 0, linear ? 4 : 3);
     turn.expect_next(previous, 0, 1);
     turn.expect_next({upstream}, 0, 1);
     turn.expect_next({d_linear}, 0, 1);
@@ -153,23 +140,18 @@ void gru_backward(const Engine<T>& engine, const Gru<T>& layer, const Saved& sav
     add(previous, d_linear, width, grad.state_weight, grad.state_bias.data());
     add({}, d_candidate, width, {}, candidate_bias);
   } else {
-    add({kept.from_column(3 * width)}, d_candidate, width, grad.state_weight, candidate_bias);
+    add({saved.from_column(3 * width)}, d_candidate, width, grad.state_weight, candidate_bias);
   }
   input.finish();
 }
 
-}  // namespace
-
-template <class T>
-Kernel<Gru<T>> gru_kernel(const Engine<T>& engine) {
-  return {[&engine](const Gru<T>& layer, Saved* saved, const Options& options) {
-            gru_forward(engine, layer, saved, options.threads);
-          },
-          [&engine](const Gru<T>& layer, const Saved& saved, const GruGradients<T>& grad,
-                    const Options& options) { gru_backward(engine, layer, saved, grad, options.threads); }};
-}
-
-template Kernel<Gru<float>> gru_kernel(const Engine<float>&);
-template Kernel<Gru<double>> gru_kernel(const Engine<double>&);
+template Index kept_size(const Gru<float>&);
+template void forward_pass(const Execution<float>&, const Gru<float>&, float*);
+template void backward_pass(const Execution<float>&, const Gru<float>&, const float*,
+                            const GruGradients<float>&);
+template Index kept_size(const Gru<double>&);
+template void forward_pass(const Execution<double>&, const Gru<double>&, double*);
+template void backward_pass(const Execution<double>&, const Gru<double>&, const double*,
+                            const GruGradients<double>&);
 
 }  // namespace seqparity::optimized

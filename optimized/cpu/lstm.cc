@@ -5,32 +5,35 @@
 namespace seqparity::optimized {
 namespace {
 
-template <class T>
-struct LstmSaved {
-  Block gate_memory, cell_memory, unprojected_memory;
-  Grid<T> gates;
-  Grid<T> cells;        ///< Only if the layer has no `cell` output.
-  Grid<T> unprojected;  ///< Only with a projection: the rows that it multiplies.
-};
+/// What forward keeps for backward, by row. V is T or const T.
+template <class V>
+struct LstmKept {
+  template <class T>
+  LstmKept(const Lstm<T>& layer, V* values) : cells(grid_of(layer.cell)) {
+    if (values == nullptr) return;
+    const Index width = layer.weight.columns() / 4;
+    const auto next = [&](Index columns) {
+      return Grid<V>{std::exchange(values, values + layer.hidden.rows() * columns), columns};
+    };
+    gates = next(4 * width);
+    if (!layer.cell) cells = next(width);
+    if (layer.projection_weight) unprojected = next(width);
+  }
 
-template <class T>
-common::LstmForm<StepActivation<T>> form_of(const Lstm<T>& layer) {
-  return {
-      with_parameters<T>(layer.gate_activation, layer.gate_activation_alpha, layer.gate_activation_beta),
-      with_parameters<T>(layer.activation, layer.activation_alpha, layer.activation_beta),
-      with_parameters<T>(layer.state_activation, layer.state_activation_alpha, layer.state_activation_beta),
-      layer.peephole.present()};
-}
+  Grid<V> gates;
+  Grid<V> cells;        ///< The layer's `cell` output, if it has one.
+  Grid<V> unprojected;  ///< Only with a projection: the rows that it multiplies.
+};
 
 /// Multiplies each new hidden row by `projection_weight`. Without one, it takes no memory.
 template <class T>
 class LstmProjection {
  public:
-  LstmProjection(const Engine<T>& engine, const Lstm<T>& layer, Recurrence<T>& recurrence,
-                 Workspace& workspace, int threads)
-      : hidden_(layer.hidden) {
+  LstmProjection(const Execution<T>& execution, const Lstm<T>& layer, Recurrence<T>& recurrence,
+                 Workspace& workspace)
+      : hidden_(execution.layout.hidden(layer.hidden)) {
     if (!layer.projection_weight) return;
-    weight_ = engine.prepare(forward_factor(layer.projection_weight), workspace, threads);
+    weight_ = execution.engine.prepare(forward_factor(layer.projection_weight), workspace, execution.threads);
     unprojected_ = recurrence.shared(layer.projection_weight.rows());
   }
 
@@ -41,14 +44,14 @@ class LstmProjection {
   void apply(Turn<T>& turn, Grid<T> next) const {
     turn.meet();
     turn.multiply_one_block(turn.now(unprojected_), weight_, next);
-    const Range own = turn.columns_of(hidden_.columns());
+    const Range own = turn.columns_of(weight_.columns());
     for (Index slot = 0; slot < turn.slots; ++slot) {
       std::copy_n(next.row(slot) + own.begin, own.size(), hidden_.row(turn.rows[slot]) + own.begin);
     }
   }
 
  private:
-  Matrix<T> hidden_;
+  Grid<T> hidden_;
   Factor<T> weight_;
   SlotRows<T> unprojected_;
 };
@@ -57,12 +60,13 @@ class LstmProjection {
 template <class T>
 class LstmProjectionGradients {
  public:
-  LstmProjectionGradients(const Engine<T>& engine, const Lstm<T>& layer, const LstmGradients<T>& grad,
-                          Recurrence<T>& recurrence, Workspace& workspace, int threads) {
+  LstmProjectionGradients(const Execution<T>& execution, const Lstm<T>& layer, const LstmGradients<T>& grad,
+                          Recurrence<T>& recurrence, Workspace& workspace) {
     if (!layer.projection_weight) return;
     const Index columns = layer.hidden.columns();
-    weight_ = engine.prepare(backward_factor(layer.projection_weight, columns), workspace, threads);
-    upstream_ = workspace.or_zeros(grad.hidden, columns);
+    weight_ = execution.engine.prepare(backward_factor(layer.projection_weight, columns), workspace,
+                                       execution.threads);
+    upstream_ = upstream_of(execution.layout, grad.hidden, columns, workspace);
     d_projected_ = recurrence.shared(columns);
     d_unprojected_ = recurrence.own(layer.projection_weight.rows());
     if (grad.projection_weight) by_row_ = {workspace.take<T>(layer.hidden.size()), columns};
@@ -96,29 +100,44 @@ class LstmProjectionGradients {
 };
 
 template <class T>
-void lstm_forward(const Engine<T>& engine, const Lstm<T>& layer, Saved* saved, int threads) {
+void add_peephole_gradient(Grid<const T> d_gates, Index all_rows, Grid<const T> cells, RowSource<T> previous,
+                           Vector<T> gradient, Workspace& workspace, int threads) {
+  const Routines<T>& simd = routines<T>();
+  const Index width = gradient.size() / 3;
+  threads = threads_worth(kElementCost * static_cast<double>(all_rows * gradient.size()), threads);
+  sum_by_chunks(all_rows, gradient, workspace, threads, [&](Range rows, T* sums) {
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      simd.add_products(d_gates.row(row) + width, previous.row(row), width, sums);
+      simd.add_products(d_gates.row(row) + 2 * width, previous.row(row), width, sums + width);
+      simd.add_products(d_gates.row(row) + 3 * width, cells.row(row), width, sums + 2 * width);
+    }
+  });
+}
+
+}  // namespace
+
+template <class T>
+Index kept_size(const Lstm<T>& layer) {
+  const Index blocks = 4 + (layer.cell ? 0 : 1) + (layer.projection_weight ? 1 : 0);
+  return layer.hidden.rows() * blocks * (layer.weight.columns() / 4);
+}
+
+template <class T>
+void forward_pass(const Execution<T>& execution, const Lstm<T>& layer, T* kept) {
   const Routines<T>& simd = routines<T>();
   const Index width = layer.weight.columns() / 4;
-  const Index size = layer.hidden.rows() * width;
   const bool projects = layer.projection_weight.present();
   const auto form = form_of(layer);
   Workspace workspace;
-  const Factor<T> weight = engine.prepare(forward_factor(layer.weight), workspace, threads);
-  Recurrence<T> recurrence(engine, workspace, layer.offsets, layer.reverse,
-                           {width, 4, saved ? 10 : 5, layer.projection_weight.columns()}, threads);
-  const LayerInput<T> input(engine, layer, 4 * width, recurrence, workspace, threads);
-  const LstmProjection<T> projection(engine, layer, recurrence, workspace, threads);
+  const Factor<T> weight =
+      execution.engine.prepare(forward_factor(layer.weight), workspace, execution.threads);
+  Recurrence<T> recurrence(execution, workspace, layer.offsets, layer.reverse,
+                           {width, 4, kept ? 10 : 5, layer.projection_weight.columns()});
+  const LayerInput<T> input(execution, layer, 4 * width, recurrence, workspace);
+  const LstmProjection<T> projection(execution, layer, recurrence, workspace);
 
-  Grid<T> gates;
-  Grid<T> cells = grid_of(layer.cell);
-  Grid<T> unprojected = projects ? Grid<T>() : grid_of(layer.hidden);
-  if (saved != nullptr) {
-    LstmSaved<T>& state = SavedAccess::reuse<LstmSaved<T>>(*saved);
-    gates = state.gates = {state.gate_memory.template reserve<T>(4 * size), 4 * width};
-    if (!layer.cell) cells = state.cells = {state.cell_memory.template reserve<T>(size), width};
-    if (projects)
-      unprojected = state.unprojected = {state.unprojected_memory.template reserve<T>(size), width};
-  }
+  const LstmKept<T> saved(layer, kept);
+  const Grid<T> unprojected = projects ? saved.unprojected : execution.layout.hidden(layer.hidden);
 
   const SlotRows<T> hidden = recurrence.shared(layer.hidden.columns());
   const SlotRows<T> cell = recurrence.own(width);
@@ -131,12 +150,12 @@ void lstm_forward(const Engine<T>& engine, const Lstm<T>& layer, Saved* saved, i
                                       .cell = turn.now(cell),
                                       .next = projects ? projection.unprojected(turn) : turn.next(hidden),
                                       .hidden = unprojected,
-                                      .cells = cells,
-                                      .saved = gates};
+                                      .cells = saved.cells,
+                                      .saved = saved.gates};
     turn.expect(input.rows(), 0, 4);
-    turn.expect({gates}, 0, 4);
+    turn.expect({saved.gates}, 0, 4);
     turn.expect({unprojected}, 0, 1);
-    turn.expect({cells}, 0, 1);
+    turn.expect({saved.cells}, 0, 1);
     turn.meet();
     turn.multiply(turn.now(hidden), weight, turn.now(sums));
     simd.lstm(turn, step);
@@ -146,39 +165,28 @@ void lstm_forward(const Engine<T>& engine, const Lstm<T>& layer, Saved* saved, i
 }
 
 template <class T>
-void add_peephole_gradient(Grid<const T> d_gates, Matrix<const T> cells, RowSource<T> previous,
-                           Vector<T> gradient, Workspace& workspace, int threads) {
+void backward_pass(const Execution<T>& execution, const Lstm<T>& layer, const T* kept,
+                   const LstmGradients<T>& grad) {
+  const Engine<T>& engine = execution.engine;
+  const int threads = execution.threads;
   const Routines<T>& simd = routines<T>();
-  const Index width = cells.columns();
-  threads = threads_worth(3 * kElementCost * static_cast<double>(cells.size()), threads);
-  sum_by_chunks(cells.rows(), gradient, workspace, threads, [&](Range rows, T* sums) {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      simd.add_products(d_gates.row(row) + width, previous.row(row), width, sums);
-      simd.add_products(d_gates.row(row) + 2 * width, previous.row(row), width, sums + width);
-      simd.add_products(d_gates.row(row) + 3 * width, cells.row(row), width, sums + 2 * width);
-    }
-  });
-}
-
-template <class T>
-void lstm_backward(const Engine<T>& engine, const Lstm<T>& layer, const Saved& saved,
-                   const LstmGradients<T>& grad, int threads) {
-  const Routines<T>& simd = routines<T>();
-  const LstmSaved<T>& kept = SavedAccess::read<LstmSaved<T>>(saved);
+  const LstmKept<const T> saved(layer, kept);
   const Index width = layer.weight.columns() / 4;
   const Index rows = layer.hidden.rows();
   const bool projects = layer.projection_weight.present();
   const auto form = form_of(layer);
-  const Matrix<const T> cells = layer.cell ? layer.cell : Matrix<T>(kept.cells.data, rows, width);
   Workspace workspace;
   const Factor<T> weight = engine.prepare(backward_factor(layer.weight, width), workspace, threads);
-  Recurrence<T> recurrence(engine, workspace, layer.offsets, !layer.reverse,
-                           {width, 4, 10, layer.projection_weight.columns()}, threads);
-  const LayerInputGradients<T> input(engine, layer, grad, 4, width, workspace, threads);
-  const LstmProjectionGradients<T> projection(engine, layer, grad, recurrence, workspace, threads);
-  const RowSource<T> previous_cells = previous_rows(layer.offsets, layer.reverse, cells, layer.c0, workspace);
+  Recurrence<T> recurrence(execution, workspace, layer.offsets, !layer.reverse,
+                           {width, 4, 10, layer.projection_weight.columns()});
+  const LayerInputGradients<T> input(execution, layer, grad, 4, width, workspace);
+  const LstmProjectionGradients<T> projection(execution, layer, grad, recurrence, workspace);
+  const RowSource<T> previous_cells =
+      previous_rows({layer.offsets, layer.reverse, execution.layout}, saved.cells,
+                    workspace.or_zeros(layer.c0, width), workspace);
   // A projection takes in grad_hidden before the gates do.
-  const Grid<const T> upstream_hidden = workspace.or_zeros(projects ? Matrix<const T>() : grad.hidden, width);
+  const Grid<const T> upstream_hidden =
+      upstream_of(execution.layout, projects ? Matrix<const T>() : grad.hidden, width, workspace);
   const Grid<const T> upstream_cell = workspace.or_zeros(grad.cell, width);
 
   const SlotRows<T> carry_hidden = recurrence.own(layer.hidden.columns());
@@ -189,8 +197,8 @@ void lstm_backward(const Engine<T>& engine, const Lstm<T>& layer, const Saved& s
     const LstmSequenceStepBackward<T> step = {
         .form = &form,
         .peephole = layer.peephole.data(),
-        .saved = kept.gates,
-        .cells = grid_of(cells),
+        .saved = saved.gates,
+        .cells = saved.cells,
         .previous_cells = previous_cells,
         .upstream_hidden = upstream_hidden,
         .upstream_cell = upstream_cell,
@@ -199,7 +207,7 @@ void lstm_backward(const Engine<T>& engine, const Lstm<T>& layer, const Saved& s
         .d_sums = turn.now(d_sums),
         .d_gates = input.gates()};
     simd.lstm_backward(turn, step);
-    turn.expect_next({kept.gates}, 0, 4);
+    turn.expect_next({saved.gates}, 0, 4);
     turn.expect_next({input.gates()}, 0, 4);
     turn.expect_next(previous_cells, 0, 1);
     turn.expect_next({upstream_hidden}, 0, 1);
@@ -212,32 +220,27 @@ void lstm_backward(const Engine<T>& engine, const Lstm<T>& layer, const Saved& s
                  run_step);
 
   start_sums(grad.accumulate, grad.weight, grad.bias, grad.peephole, grad.projection_weight);
-  const RowSource<T> previous =
-      previous_rows<T>(layer.offsets, layer.reverse, layer.hidden, layer.h0, workspace);
+  const RowSource<T> previous = previous_hidden(execution.layout, layer, workspace);
   engine.add({rows, previous, input.gates(), 4 * width, grad.weight, grad.bias.data()}, workspace, threads);
   if (grad.projection_weight) {
     engine.add(
-        {rows, {kept.unprojected}, projection.by_row(), layer.hidden.columns(), grad.projection_weight},
+        {rows, {saved.unprojected}, projection.by_row(), layer.hidden.columns(), grad.projection_weight},
         workspace, threads);
   }
   if (grad.peephole) {
-    add_peephole_gradient<T>(input.gates(), cells, previous_cells, grad.peephole, workspace, threads);
+    add_peephole_gradient<T>(input.gates(), rows, saved.cells, previous_cells, grad.peephole, workspace,
+                             threads);
   }
   input.finish();
 }
 
-}  // namespace
-
-template <class T>
-Kernel<Lstm<T>> lstm_kernel(const Engine<T>& engine) {
-  return {[&engine](const Lstm<T>& layer, Saved* saved, const Options& options) {
-            lstm_forward(engine, layer, saved, options.threads);
-          },
-          [&engine](const Lstm<T>& layer, const Saved& saved, const LstmGradients<T>& grad,
-                    const Options& options) { lstm_backward(engine, layer, saved, grad, options.threads); }};
-}
-
-template Kernel<Lstm<float>> lstm_kernel(const Engine<float>&);
-template Kernel<Lstm<double>> lstm_kernel(const Engine<double>&);
+template Index kept_size(const Lstm<float>&);
+template void forward_pass(const Execution<float>&, const Lstm<float>&, float*);
+template void backward_pass(const Execution<float>&, const Lstm<float>&, const float*,
+                            const LstmGradients<float>&);
+template Index kept_size(const Lstm<double>&);
+template void forward_pass(const Execution<double>&, const Lstm<double>&, double*);
+template void backward_pass(const Execution<double>&, const Lstm<double>&, const double*,
+                            const LstmGradients<double>&);
 
 }  // namespace seqparity::optimized

@@ -21,13 +21,6 @@ std::deque<Signals>& signals_for(int threads) {
   return signals;
 }
 
-/// Where a slot is in its legs.
-struct Cursor {
-  const Leg* leg;
-  const Leg* end;
-  Index steps_left;  ///< 0 before a leg is entered.
-};
-
 /// Copies the columns of one row, or adds them.
 template <class T>
 void put_columns(const T* from, Range columns, T* to, bool add = false) {
@@ -62,7 +55,26 @@ void Turn<T>::expect(RowSource<T> tensor, const Index* at_rows, Index first_bloc
 }
 
 template <class T>
-void Turn<T>::multiply(Grid<const T> left, const Factor<T>& right, Grid<T> out, bool add) {
+Index Turn<T>::place_in_block(Index most_steps, Index* block_rows) {
+  if (step_ < block_.end) return step_ - block_.begin;
+  Index steps = most_steps;
+  for (Index slot = 0; slot < slots; ++slot) {
+    Cursor ahead = cursors_[slot];
+    for (Index step = 0; step < steps; ++step, --ahead.steps_left) {
+      if (ahead.steps_left == 0 && ++ahead.leg == ahead.end) {
+        steps = step;
+        break;
+      }
+      if (ahead.steps_left == 0) ahead.steps_left = ahead.leg->steps.size();
+      block_rows[step * slots + slot] = route_->row_at(*ahead.leg, ahead.steps_left);
+    }
+  }
+  block_ = {step_, step_ + steps};
+  return 0;
+}
+
+template <class T>
+void Turn<T>::multiply(Grid<const T> left, Index left_rows, const Factor<T>& right, Grid<T> out, bool add) {
   const Index parts = members_ == 1 ? 1 : right.columns() / width;
   const auto stripes = static_cast<Index>(std::exchange(expected_count_, 0));
   const bool odd = step_ % 2 == 1;
@@ -71,7 +83,7 @@ void Turn<T>::multiply(Grid<const T> left, const Factor<T>& right, Grid<T> out, 
         members_ == 1 ? Range{0, right.columns()} : columns.shifted((odd ? parts - 1 - part : part) * width);
     const Range share = parts == 1 ? Range{0, stripes} : share_of(stripes, 1, part, parts);
     engine_->multiply(
-        {left, slots, &right, own, out, add, {expected_ + share.begin, expected_ + share.end}, odd});
+        {left, left_rows, &right, own, out, add, {expected_ + share.begin, expected_ + share.end}, odd});
   }
 }
 
@@ -92,18 +104,17 @@ class Recurrence<T>::Walk {
     Grid<T> parked;  ///< For each slot of the timetable, the state after a first leg that another continues.
   };
 
-  Walk(const Recurrence& recurrence, std::span<const Carried> carried, Turn<T>& turn, Cursor* cursors,
-       Index* rows)
-      : recurrence_(recurrence),
+  Walk(const Recurrence& recurrence, std::span<const Carried> carried, Turn<T>& turn, Index* rows)
+      : route_(recurrence.route_),
         carried_(carried),
         turn_(turn),
         signals_(*turn.signals_),
-        cursors_(cursors),
+        cursors_(turn.cursors_),
         rows_(rows) {
     const Range slots = recurrence.timetable_.slots_of(turn.group_);
     for (Index slot = 0; slot < slots.size(); ++slot) {
       const std::span<const Leg> legs = recurrence.timetable_.legs_of(slots.begin + slot);
-      cursors[slot] = {legs.data(), legs.data() + legs.size(), 0};
+      cursors_[slot] = {legs.data(), legs.data() + legs.size(), 0};
     }
     first_slot_ = slots.begin;
     last_slot_ = slots.size() - 1;
@@ -113,18 +124,17 @@ class Recurrence<T>::Walk {
   }
 
   void run(const std::function<void(Turn<T>&)>& body) {
-    const Index direction = recurrence_.reverse_ ? -1 : 1;
     for (; turn_.slots > 0; ++turn_.step_) {
       for (Index slot = 0; slot < turn_.slots; ++slot) {
         const Cursor& cursor = cursors_[slot];
         if (cursor.steps_left == 0) enter(slot);
-        next_rows_[slot] = cursor.steps_left > 1         ? rows_[slot] + direction
-                           : cursor.leg + 1 < cursor.end ? first_row(cursor.leg[1])
+        next_rows_[slot] = cursor.steps_left > 1         ? route_.row_at(*cursor.leg, cursor.steps_left - 1)
+                           : cursor.leg + 1 < cursor.end ? route_.first_row(cursor.leg[1])
                                                          : rows_[slot];
       }
       body(turn_);
       for (Index slot = 0; slot < turn_.slots; ++slot) {
-        rows_[slot] += direction;
+        rows_[slot] = next_rows_[slot];
         if (--cursors_[slot].steps_left == 0) leave(slot);
       }
       while (turn_.slots > 0 && cursors_[turn_.slots - 1].leg == cursors_[turn_.slots - 1].end) --turn_.slots;
@@ -132,16 +142,10 @@ class Recurrence<T>::Walk {
   }
 
  private:
-  Index first_row(const Leg& leg) const {
-    const Offsets& offsets = recurrence_.offsets_;
-    return recurrence_.reverse_ ? offsets[leg.sequence + 1] - 1 - leg.steps.begin
-                                : offsets[leg.sequence] + leg.steps.begin;
-  }
-
   void enter(Index slot) {
     const Leg& leg = *cursors_[slot].leg;
     cursors_[slot].steps_left = leg.steps.size();
-    rows_[slot] = first_row(leg);
+    rows_[slot] = route_.first_row(leg);
     if (leg.steps.begin > 0 && slot == last_slot_)
       signals_[turn_.thread_ + turn_.members_].parked.wait_for(1);
     for (const Carried& each : carried_) {
@@ -153,7 +157,7 @@ class Recurrence<T>::Walk {
 
   void leave(Index slot) {
     const Leg& leg = *cursors_[slot].leg++;
-    const Index length = recurrence_.offsets_[leg.sequence + 1] - recurrence_.offsets_[leg.sequence];
+    const Index length = route_.offsets[leg.sequence + 1] - route_.offsets[leg.sequence];
     for (const Carried& each : carried_) {
       const T* from = turn_.next(each.state->rows).row(slot);
       const Range columns = turn_.columns_of(each.state->rows.columns);
@@ -166,7 +170,7 @@ class Recurrence<T>::Walk {
     if (leg.steps.end < length && slot == 0) signals_[turn_.thread_].parked.raise_to(1);
   }
 
-  const Recurrence& recurrence_;
+  const Route& route_;
   std::span<const Carried> carried_;
   Turn<T>& turn_;
   std::deque<Signals>& signals_;
@@ -178,24 +182,24 @@ class Recurrence<T>::Walk {
 };
 
 template <class T>
-Recurrence<T>::Recurrence(const Engine<T>& engine, Workspace& workspace, Offsets offsets, bool reverse,
-                          const Shape& shape, int threads)
-    : engine_(engine),
+Recurrence<T>::Recurrence(const Execution<T>& execution, Workspace& workspace, Offsets offsets, bool reverse,
+                          const Shape& shape)
+    : engine_(execution.engine),
       workspace_(workspace),
       timetable_(timetable_of_this_thread()),
-      offsets_(offsets),
-      reverse_(reverse),
+      route_{offsets, reverse, execution.layout},
       width_(shape.width) {
   const Index width = width_;
   const Index rows = offsets[offsets.size() - 1];
   const Index weights = shape.projected_width == 0 ? width * width * shape.gates
                                                    : shape.projected_width * width * (shape.gates + 1);
-  threads = threads_worth(static_cast<double>(rows) * static_cast<double>(weights + 256 * width), threads);
+  const int threads = threads_worth(static_cast<double>(rows) * static_cast<double>(weights + 256 * width),
+                                    execution.threads);
 
   // Rows are the best share, since nobody waits at a step. Columns are shared when there are too few.
   const Index batch = rows / std::max<Index>(longest_length(offsets), 1);
   const Index wanted_groups =
-      std::clamp<Index>(batch / engine.least_group_rows(weights * sizeof(T)), 1, threads);
+      std::clamp<Index>(batch / engine_.least_group_rows(weights * sizeof(T)), 1, threads);
   // Members wait for each other at every step, so each needs a processor.
   const Index most_members = std::max<Index>(width / kMemberColumns<T>, 1);
   members_ = static_cast<int>(
@@ -205,13 +209,8 @@ Recurrence<T>::Recurrence(const Engine<T>& engine, Workspace& workspace, Offsets
   // Rows that stay in the caches need no fetching.
   fetch_rows_ = rows * width * shape.blocks_touched * Index{sizeof(T)} > 2 * kCachedWeightBytes;
 
-  engine.plan(offsets, groups_, width, timetable_);
+  engine_.plan(offsets, groups_, width, timetable_);
   for (int group = 0; group < groups_; ++group) slots_ = std::max(slots_, timetable_.slots_of(group).size());
-}
-
-template <class T>
-SlotRows<T> Recurrence<T>::own(Index columns) {
-  return {workspace_.sheets<T>(groups_ * members_, slots_, columns), columns, false};
 }
 
 template <class T>
@@ -229,7 +228,7 @@ void Recurrence<T>::run_steps(std::initializer_list<State<T>> states,
     const State<T>& state = states.begin()[i];
     carried[i] = {&state, workspace_.or_zeros(state.initial, state.rows.columns),
                   workspace_.sheets<T>(1, timetable_.slots(), state.rows.columns)[0]};
-    pass_through_empty_sequences(offsets_, state, carried[i].initial);
+    pass_through_empty_sequences(route_.offsets, state, carried[i].initial);
   }
 
   std::deque<Signals>& signals = signals_for(threads);
@@ -242,12 +241,14 @@ void Recurrence<T>::run_steps(std::initializer_list<State<T>> states,
     turn.columns = share_of(width_, kMemberColumns<T>, thread % members_, members_);
     turn.width = width_;
     turn.engine_ = &engine_;
+    turn.route_ = &route_;
+    turn.cursors_ = cursors + thread * stride;
     turn.thread_ = thread;
     if (fetch_rows_) turn.expected_ = stripes + thread * stride * Turn<T>::kMostExpected;
     turn.members_ = members_;
     turn.signals_ = &signals;
     turn.group_ = thread / members_;
-    Walk(*this, carried, turn, cursors + thread * stride, rows + thread * stride * 2).run(body);
+    Walk(*this, carried, turn, rows + thread * stride * 2).run(body);
   });
 }
 

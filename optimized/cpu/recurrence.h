@@ -41,11 +41,35 @@ struct Signals {
   Progress parked;   ///< 1 once the group before may take over the sequence that started its first slot.
 };
 
+/// Where a slot is in its legs.
+struct Cursor {
+  const Leg* leg;
+  const Leg* end;
+  Index steps_left;  ///< 0 before a leg is entered.
+};
+
+/// The order in which a pass visits the rows of each sequence.
+struct Route {
+  Offsets offsets;
+  bool reverse = false;  ///< Sequences run from their last row.
+  RowLayout layout;
+
+  /// The row of the step that has `steps_left` of its leg to go, itself included.
+  Index row_at(const Leg& leg, Index steps_left) const {
+    const Index step = leg.steps.end - steps_left;
+    return layout.place(reverse ? offsets[leg.sequence + 1] - 1 - step : offsets[leg.sequence] + step);
+  }
+  Index first_row(const Leg& leg) const { return row_at(leg, leg.steps.size()); }
+};
+
 /// One thread's view of the current step.
 template <class T>
 class Turn : public Step {
  public:
-  Grid<T> now(const SlotRows<T>& scratch) const { return sheet(scratch, step_); }
+  template <class U>
+  Grid<U> now(const SlotRows<U>& scratch) const {
+    return sheet(scratch, step_);
+  }
   /// Where a state goes for the following step.
   Grid<T> next(const SlotRows<T>& scratch) const { return sheet(scratch, step_ + 1); }
 
@@ -72,8 +96,16 @@ class Turn : public Step {
     expect(tensor, next_rows_, first_block, blocks);
   }
 
+  /// This step's place in its block: a run of at most `most_steps` steps, all with the same slots. To be
+  /// asked once in every step. At place 0, `block_rows` gets the rows of the whole block, step by step.
+  Index place_in_block(Index most_steps, Index* block_rows);
+  Index block_steps() const { return block_.size(); }
+
   /// out = left @ right or out += left @ right, for this thread's columns in each block of the result.
-  void multiply(Grid<const T> left, const Factor<T>& right, Grid<T> out, bool add = false);
+  void multiply(Grid<const T> left, const Factor<T>& right, Grid<T> out, bool add = false) {
+    multiply(left, slots, right, out, add);
+  }
+  void multiply(Grid<const T> left, Index left_rows, const Factor<T>& right, Grid<T> out, bool add);
   /// out = left @ right for a result of any width, in the columns that columns_of() gives. Those start on a
   /// cache line, so `out` may be shared.
   void multiply_one_block(Grid<const T> left, const Factor<T>& right, Grid<T> out);
@@ -87,12 +119,16 @@ class Turn : public Step {
 
   void expect(RowSource<T> tensor, const Index* at_rows, Index first_block, Index blocks);
 
-  Grid<T> sheet(const SlotRows<T>& scratch, Index step) const {
+  template <class U>
+  Grid<U> sheet(const SlotRows<U>& scratch, Index step) const {
     return scratch.sheets[scratch.shared ? 2 * group_ + step % 2 : thread_];
   }
 
   const Engine<T>* engine_ = nullptr;
+  const Route* route_ = nullptr;
+  Cursor* cursors_ = nullptr;  ///< By slot.
   Index step_ = 0;
+  Range block_;
   const Index* next_rows_ = nullptr;
   Stripe* expected_ = nullptr;  ///< Null if nothing is to be fetched.
   std::size_t expected_count_ = 0;
@@ -115,11 +151,20 @@ class Recurrence {
   };
 
   /// With `reverse`, sequences run from their last row.
-  Recurrence(const Engine<T>& engine, Workspace& workspace, Offsets offsets, bool reverse, const Shape& shape,
-             int threads);
+  Recurrence(const Execution<T>& execution, Workspace& workspace, Offsets offsets, bool reverse,
+             const Shape& shape);
 
-  /// Scratch that each thread has to itself.
-  SlotRows<T> own(Index columns);
+  /// Those of the largest group.
+  Index slots() const { return slots_; }
+
+  /// Scratch that each thread has to itself, for so many steps.
+  SlotRows<T> own(Index columns, Index steps = 1) {
+    return {workspace_.sheets<T>(groups_ * members_, steps * slots_, columns), columns, false};
+  }
+  /// For each thread, one list of so many row numbers.
+  SlotRows<Index> own_list(Index size) {
+    return {workspace_.sheets<Index>(groups_ * members_, 1, size), size, false};
+  }
   /// Scratch that is the left operand of a product.
   SlotRows<T> shared(Index columns);
 
@@ -138,13 +183,12 @@ class Recurrence {
   const Engine<T>& engine_;
   Workspace& workspace_;
   Timetable& timetable_;
-  Offsets offsets_;
-  bool reverse_;
+  Route route_;
   Index width_;
   int groups_ = 1;
   int members_ = 1;
   bool fetch_rows_ = false;
-  Index slots_ = 0;  ///< Of the largest group.
+  Index slots_ = 0;
 };
 
 }  // namespace seqparity::optimized

@@ -3,24 +3,17 @@
 #include "optimized/cpu/parameters.h"
 
 namespace seqparity::optimized {
-namespace {
-
-/// Backward needs only `hidden`, which the caller keeps.
-template <class T>
-struct RnnSaved {
-  StepActivation<T> activation;
-};
 
 template <class T>
-void rnn_forward(const Engine<T>& engine, const Rnn<T>& layer, Saved* saved, int threads) {
+void forward_pass(const Execution<T>& execution, const Rnn<T>& layer, T* /*kept*/) {
   const Routines<T>& simd = routines<T>();
   const Index width = layer.hidden.columns();
-  const auto activation = with_parameters<T>(layer.activation, layer.activation_alpha, layer.activation_beta);
+  const auto activation = form_of(layer);
   Workspace workspace;
-  const Factor<T> weight = engine.prepare(forward_factor(layer.weight), workspace, threads);
-  Recurrence<T> recurrence(engine, workspace, layer.offsets, layer.reverse, {width, 1, 2}, threads);
-  const LayerInput<T> input(engine, layer, width, recurrence, workspace, threads);
-  if (saved != nullptr) SavedAccess::reuse<RnnSaved<T>>(*saved).activation = activation;
+  const Factor<T> weight =
+      execution.engine.prepare(forward_factor(layer.weight), workspace, execution.threads);
+  Recurrence<T> recurrence(execution, workspace, layer.offsets, layer.reverse, {width, 1, 2});
+  const LayerInput<T> input(execution, layer, width, recurrence, workspace);
 
   const SlotRows<T> hidden = recurrence.shared(width);
   const SlotRows<T> sums = recurrence.own(width);
@@ -29,7 +22,7 @@ void rnn_forward(const Engine<T>& engine, const Rnn<T>& layer, Saved* saved, int
                              .input = input.at(turn),
                              .sums = turn.now(sums),
                              .next = turn.next(hidden),
-                             .hidden = grid_of(layer.hidden)};
+                             .hidden = execution.layout.hidden(layer.hidden)};
     turn.expect(input.rows(), 0, 1);
     turn.expect({step.hidden}, 0, 1);
     turn.meet();
@@ -39,22 +32,23 @@ void rnn_forward(const Engine<T>& engine, const Rnn<T>& layer, Saved* saved, int
 }
 
 template <class T>
-void rnn_backward(const Engine<T>& engine, const Rnn<T>& layer, const Saved& saved,
-                  const RnnGradients<T>& grad, int threads) {
+void backward_pass(const Execution<T>& execution, const Rnn<T>& layer, const T* /*kept*/,
+                   const RnnGradients<T>& grad) {
   const Routines<T>& simd = routines<T>();
-  const StepActivation<T> activation = SavedAccess::read<RnnSaved<T>>(saved).activation;
+  const StepActivation<T> activation = form_of(layer);
   const Index width = layer.hidden.columns();
   Workspace workspace;
-  const Factor<T> weight = engine.prepare(backward_factor(layer.weight, width), workspace, threads);
-  Recurrence<T> recurrence(engine, workspace, layer.offsets, !layer.reverse, {width, 1, 3}, threads);
-  const LayerInputGradients<T> input(engine, layer, grad, 1, width, workspace, threads);
-  const Grid<const T> upstream = workspace.or_zeros(grad.hidden, width);
+  const Factor<T> weight =
+      execution.engine.prepare(backward_factor(layer.weight, width), workspace, execution.threads);
+  Recurrence<T> recurrence(execution, workspace, layer.offsets, !layer.reverse, {width, 1, 3});
+  const LayerInputGradients<T> input(execution, layer, grad, 1, width, workspace);
+  const Grid<const T> upstream = upstream_of(execution.layout, grad.hidden, width, workspace);
 
   const SlotRows<T> carry = recurrence.own(width);
   const SlotRows<T> d_sums = recurrence.shared(width);
   recurrence.run({{carry, grad.final_hidden, grad.h0, grad.accumulate}}, [&](Turn<T>& turn) {
     const RnnStepBackward<T> step = {.activation = activation,
-                                     .hidden = grid_of(layer.hidden),
+                                     .hidden = execution.layout.hidden(layer.hidden),
                                      .upstream = upstream,
                                      .carry = turn.now(carry),
                                      .d_sums = turn.now(d_sums),
@@ -68,25 +62,17 @@ void rnn_backward(const Engine<T>& engine, const Rnn<T>& layer, const Saved& sav
   });
 
   start_sums(grad.accumulate, grad.weight, grad.bias);
-  const RowSource<T> previous =
-      previous_rows<T>(layer.offsets, layer.reverse, layer.hidden, layer.h0, workspace);
-  engine.add({layer.hidden.rows(), previous, input.gates(), width, grad.weight, grad.bias.data()}, workspace,
-             threads);
+  const RowSource<T> previous = previous_hidden(execution.layout, layer, workspace);
+  execution.engine.add({layer.hidden.rows(), previous, input.gates(), width, grad.weight, grad.bias.data()},
+                       workspace, execution.threads);
   input.finish();
 }
 
-}  // namespace
-
-template <class T>
-Kernel<Rnn<T>> rnn_kernel(const Engine<T>& engine) {
-  return {[&engine](const Rnn<T>& layer, Saved* saved, const Options& options) {
-            rnn_forward(engine, layer, saved, options.threads);
-          },
-          [&engine](const Rnn<T>& layer, const Saved& saved, const RnnGradients<T>& grad,
-                    const Options& options) { rnn_backward(engine, layer, saved, grad, options.threads); }};
-}
-
-template Kernel<Rnn<float>> rnn_kernel(const Engine<float>&);
-template Kernel<Rnn<double>> rnn_kernel(const Engine<double>&);
+template void forward_pass(const Execution<float>&, const Rnn<float>&, float*);
+template void backward_pass(const Execution<float>&, const Rnn<float>&, const float*,
+                            const RnnGradients<float>&);
+template void forward_pass(const Execution<double>&, const Rnn<double>&, double*);
+template void backward_pass(const Execution<double>&, const Rnn<double>&, const double*,
+                            const RnnGradients<double>&);
 
 }  // namespace seqparity::optimized

@@ -16,7 +16,6 @@ class TileEngine : public Engine<T> {
   void multiply(const Product<T>& product) const override { routines<T>().multiply(product); }
   void add(const BatchSum<T>& sum, Workspace& workspace, int threads) const override;
 
- protected:
   static Index packed_size(const Factor<T>& factor);
   static Factor<T> packed_into(Factor<T> factor, T* memory, int threads);
 };

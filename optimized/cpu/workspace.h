@@ -29,6 +29,12 @@ class Block {
   std::size_t bytes_ = 0;
 };
 
+/// An odd number of whole lines, which spreads the rows over all sets of a cache.
+template <class T>
+Index scratch_stride(Index columns) {
+  return (divide_up(columns, kLine<T>) | 1) * kLine<T>;
+}
+
 /// Several grids of one size, such as one for each thread. Their rows are whole cache lines.
 template <class T>
 struct Sheets {
@@ -53,8 +59,7 @@ class Workspace {
 
   template <class T>
   Sheets<T> sheets(Index count, Index rows, Index columns) {
-    // An odd number of lines spreads the rows over all sets of a cache.
-    const Index stride = (divide_up(columns, kLine<T>) | 1) * kLine<T>;
+    const Index stride = scratch_stride<T>(columns);
     return {take<T>(count * rows * stride), rows, stride};
   }
 

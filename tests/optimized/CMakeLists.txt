@@ -11,9 +11,10 @@ seqparity_compile_options(print_hashes)
 target_link_libraries(print_hashes PRIVATE seqparity::cpu seqparity::hash_cases)
 
 seqparity_test(optimized
-  SOURCES backends_test.cc large_output_test.cc library_test.cc timetable_test.cc
+  SOURCES backends_test.cc large_output_test.cc library_test.cc stream_test.cc timetable_test.cc
   USES seqparity::cpu seqparity::openblas seqparity::cpu_layers seqparity::reference seqparity::hash_cases)
-seqparity_test(allocation SOURCES allocation_test.cc USES seqparity::cpu seqparity::openblas seqparity::hash_cases)
+seqparity_test(allocation SOURCES allocation_test.cc
+  USES seqparity::cpu seqparity::openblas seqparity::hash_cases ${CMAKE_DL_LIBS})
 seqparity_test(activation SOURCES activation_test.cc USES seqparity::cpu)
 # Its opt-in tests loop over all 2^32 floats.
 target_compile_options(test_activation PRIVATE -O1)

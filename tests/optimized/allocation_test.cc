@@ -1,19 +1,28 @@
+#include <dlfcn.h>
 #include <gtest/gtest.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 
 #include "cases/binding.h"
 #include "optimized/cpu/cpu.h"
 #include "optimized/cpu/openblas.h"
+#include "optimized/cpu/stream.h"
 #include "tests/optimized/sample_case.h"
 
-// A program of its own, because it replaces operator new to count what is allocated.
+// A program of its own, because it replaces operator new and pthread_mutex_lock to count their use.
 
 namespace {
 
 std::atomic<std::size_t> allocated_bytes = 0;
+std::atomic<std::size_t> locks_taken = 0;
 
 void* counted(std::size_t bytes, std::size_t alignment) {
   allocated_bytes += bytes + 1;
@@ -23,6 +32,11 @@ void* counted(std::size_t bytes, std::size_t alignment) {
 }
 
 }  // namespace
+
+extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
+  ++locks_taken;
+  return reinterpret_cast<int (*)(pthread_mutex_t*)>(dlsym(RTLD_NEXT, "pthread_mutex_lock"))(mutex);
+}
 
 void* operator new(std::size_t bytes) { return counted(bytes, alignof(std::max_align_t)); }
 void* operator new(std::size_t bytes, std::align_val_t alignment) {
@@ -90,6 +104,50 @@ TEST(Allocation, InInferenceIsFarBelowTheSizeOfTheGates) {
     EXPECT_LT(bytes_allocated(cpu::kernels<float>(), recipe, false)[0], gate_bytes / 4);
     EXPECT_LT(bytes_allocated(openblas::kernels<float>(), recipe, false)[0], gate_bytes / 4);
   }
+}
+
+/// What a child process did in `work`: "nothing", or the first of the things that a real-time thread may not.
+std::string misdeed_of(const std::function<void()>& work) {
+  static constexpr std::array kWords = {"nothing", "allocation", "lock", "no seccomp"};
+  const pid_t child = fork();
+  if (child == 0) {
+    allocated_bytes = locks_taken = 0;
+    // From here on, any system call but read, write and exit kills the process.
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) != 0) _exit(3);
+    work();
+    syscall(SYS_exit, allocated_bytes > 0 ? 1 : locks_taken > 0 ? 2 : 0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? kWords.at(WEXITSTATUS(status)) : "system call";
+}
+
+TEST(Stream, NeitherAllocatesNorLocksNorCallsTheSystemFromItsFirstStep) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer makes system calls of its own";
+#endif
+  if (misdeed_of([] {}) == "no seccomp") GTEST_SKIP() << "this kernel cannot forbid system calls";
+  EXPECT_EQ(misdeed_of([] { getppid(); }), "system call");
+  EXPECT_NE(misdeed_of([] { ::operator delete(::operator new(1)); }), "nothing");
+  EXPECT_NE(misdeed_of([] { std::mutex().lock(); }), "nothing");
+
+  constexpr Index kWidth = 130, kSteps = 100;
+  const std::vector<float> ones(4 * kWidth * kWidth, 0.01F);
+  const auto weight = [&](Index blocks) { return Matrix<const float>(ones.data(), kWidth, blocks * kWidth); };
+  cpu::Stream<float> stream(
+      Lstm<float>{.input_weight = weight(4), .weight = weight(4), .projection_weight = weight(1)});
+  stream.stack(cpu::Stream(
+      Gru<float>{.input_weight = weight(3), .gate_weight = weight(2), .state_weight = weight(1)}));
+  stream.stack(cpu::Stream(Rnn<float>{.weight = weight(1)}));
+  std::vector<float> output(kSteps * kWidth), state(stream.state_size());
+  EXPECT_EQ(misdeed_of([&] {
+              stream.step({ones.data(), kWidth});
+              stream.save(state);
+              stream.steps({ones.data(), kSteps, kWidth}, {output.data(), kSteps, kWidth});
+              stream.restore(state);
+              stream.reset();
+            }),
+            "nothing");
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "optimized/common/order.h"
-#include "optimized/cpu/simd/product.h"
+#include "optimized/cpu/simd/packing.h"
 #include "optimized/cpu/simd/row.h"
 
 // Weight gradients: products whose depth is one chunk of the batch's rows.

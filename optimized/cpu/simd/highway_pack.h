@@ -109,6 +109,39 @@ SEQPARITY_FORMULA void store(Pack<T> value, T* to) {
   hn::StoreU(value.raw, Tag<T>(), to);
 }
 
+/// The values in a block of 128 bits, within which shuffles are cheap.
+template <class T>
+inline constexpr Index kColumnsAtOnce = 16 / sizeof(T);
+
+/// A vector whose blocks lie `stride` apart.
+template <class D, class T>
+SEQPARITY_FORMULA hn::Vec<D> load_blocks(D tag, const T* from, Index stride) {
+  constexpr Index kBlocks = hn::MaxLanes(D()) / kColumnsAtOnce<T>;
+  if constexpr (kBlocks == 1) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(tag, load_blocks(half, from + kBlocks / 2 * stride, stride),
+                       load_blocks(half, from, stride));
+  }
+}
+
+/// The first kColumnsAtOnce columns of kLanes rows, each as a vector.
+template <class T>
+SEQPARITY_FORMULA void load_columns(Grid<const T> from, Pack<T>* columns) {
+  constexpr Index kCount = kColumnsAtOnce<T>;
+  for (Index i = 0; i < kCount; ++i) columns[i] = load_blocks(Tag<T>(), from.row(i), kCount * from.stride);
+  // Perfect shuffles transpose each square of blocks.
+  for (Index span = 1; span < kCount; span *= 2) {
+    Pack<T> shuffled[kCount];
+    for (Index i = 0; i < kCount / 2; ++i) {
+      shuffled[2 * i] = hn::InterleaveLower(Tag<T>(), columns[i].raw, columns[i + kCount / 2].raw);
+      shuffled[2 * i + 1] = hn::InterleaveUpper(Tag<T>(), columns[i].raw, columns[i + kCount / 2].raw);
+    }
+    for (Index i = 0; i < kCount; ++i) columns[i] = shuffled[i];
+  }
+}
+
 inline constexpr bool kCanStream = HWY_ARCH_X86;
 
 /// Stores past the caches, to an aligned address.

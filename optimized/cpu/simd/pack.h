@@ -34,6 +34,14 @@ SEQPARITY_FORMULA void store(T value, T* to) {
   *to = value;
 }
 
+template <class T>
+inline constexpr Index kColumnsAtOnce = 1;
+
+template <class T>
+SEQPARITY_FORMULA void load_columns(Grid<const T> from, T* columns) {
+  *columns = *from.data;
+}
+
 inline constexpr bool kCanStream = false;
 
 template <class T>

@@ -8,45 +8,6 @@
 namespace seqparity::optimized {
 inline namespace SEQPARITY_TARGET {
 
-/// Copies up to a panel's width of each row, and fills up with zeros.
-template <class T>
-void pack_panel(Grid<const T> from, Index rows, Index columns, T* panel) {
-  for (Index k = 0; k < rows; ++k, panel += kPanel<T>) {
-    for (Index j = 0; j < kPanel<T>; j += kLanes<T>) {
-      const Index count = columns - j;
-      store(count >= kLanes<T> ? load(from.row(k) + j)
-            : count > 0        ? load_first(from.row(k) + j, count)
-                               : Pack<T>(0),
-            panel + j);
-    }
-  }
-}
-
-template <class T>
-void pack_transposed_panel(Grid<const T> from, Index depth, Index columns, T* panel) {
-  if (columns < kPanel<T>) std::fill_n(panel, depth * kPanel<T>, T(0));
-  for (Index first = 0; first < depth; first += kLine<T>) {
-    const Index last = std::min(depth, first + kLine<T>);
-    for (Index j = 0; j < columns; ++j) {
-      for (Index k = first; k < last; ++k) panel[k * kPanel<T> + j] = from.row(j)[k];
-    }
-  }
-}
-
-template <class T>
-void pack(const Factor<T>& factor, Range panels, T* packed) {
-  const Grid<const T> weight = grid_of(factor.weight);
-  for (Index first = panels.begin * kPanel<T>; first < panels.end * kPanel<T>; first += kPanel<T>) {
-    const Index columns = std::min(kPanel<T>, factor.columns() - first);
-    T* panel = packed + first * factor.depth();
-    if (factor.transposed) {
-      pack_transposed_panel<T>({weight.row(first), weight.stride}, factor.depth(), columns, panel);
-    } else {
-      pack_panel(weight.from_column(first), factor.depth(), columns, panel);
-    }
-  }
-}
-
 /// Cuts rows into tiles of nearly equal height: one of a single row would load the weights for too little
 /// work.
 struct TileHeights {
@@ -84,9 +45,52 @@ SEQPARITY_FORMULA void multiply_band(const Product<T>& product, const TileHeight
   }
 }
 
+/// One row times kPacks vectors of columns, which start a panel.
+template <class T, int kPacks>
+[[gnu::noinline]] void multiply_row_band(const T* left, const T* right, Index depth, T* out) {
+  Pack<T> sums[kPacks];
+#pragma GCC unroll 12
+  for (int j = 0; j < kPacks; ++j) sums[j] = Pack<T>(0);
+  const Index panel_stride = depth * kPanel<T>;
+  const T* const end = left + depth;
+  do {
+    const Pack<T> value(*left);
+#pragma GCC unroll 12
+    for (int j = 0; j < kPacks; ++j) {
+      sums[j] =
+          mul_add(value, load(right + j / kPanelPacks * panel_stride + j % kPanelPacks * kLanes<T>), sums[j]);
+    }
+    right += kPanel<T>;
+  } while (++left != end);
+#pragma GCC unroll 12
+  for (int j = 0; j < kPacks; ++j) store(sums[j], out + j * kLanes<T>);
+}
+
+template <class T>
+void multiply_row(const T* left, const Factor<T>& right, Range columns, T* out, bool odd_step) {
+  // Eight chains keep both multipliers busy. The last band takes the rest along, which would wait as long.
+  constexpr Index kBand = 8, kWidest = 12;
+  static constexpr auto kBands = []<int... kLess>(std::integer_sequence<int, kLess...>) {
+    return std::array{multiply_row_band<T, kLess + 1>...};
+  }(std::make_integer_sequence<int, kWidest>());
+  const Index depth = right.depth();
+  const Index packs = divide_up(columns.size(), kLanes<T>);
+  const Index last = packs <= kWidest ? 0 : divide_up(packs - kWidest, kBand);
+  for (Index i = 0; i <= last; ++i) {
+    const Index band = odd_step ? last - i : i;
+    const Index first = columns.begin + band * kBand * kLanes<T>;
+    kBands[(band == last ? packs - last * kBand : kBand) - 1](left, right.packed + first * depth, depth,
+                                                              out + first);
+  }
+}
+
 template <class T>
 void multiply(const Product<T>& product) {
   const Factor<T>& factor = *product.right;
+  if (product.rows == 1 && !product.add && product.needed_soon.empty() && factor.chain == factor.depth() &&
+      product.columns.begin % kPanel<T> == 0) {
+    return multiply_row(product.left.data, factor, product.columns, product.out.data, product.odd_step);
+  }
   const TileHeights heights(product.rows);
   const Range packs = {product.columns.begin / kLanes<T>, divide_up(product.columns.end, kLanes<T>)};
   const Index width = widest_tile(heights[0]);

@@ -23,6 +23,9 @@ struct Factor {
   bool transposed = false;
   Index chain = 0;  ///< The depth is summed in chains of this length, whose sums are then added in order.
   const T* packed = nullptr;
+  /// If set, `weight` has only the right shape and address. Its transpose is stored there, and block b of its
+  /// columns is block stored_blocks[b] of that one's rows. Only pack() knows of this.
+  std::span<const int> stored_blocks;
 
   Index depth() const { return transposed ? weight.columns() : weight.rows(); }
   Index columns() const { return transposed ? weight.rows() : weight.columns(); }
@@ -194,9 +197,14 @@ struct ConcatRunBackward {
 
 template <class T>
 struct Routines {
+  Index lanes;
   Index panel;  ///< A packed factor is in panels of this many columns, each depth() x panel.
   void (*pack)(const Factor<T>&, Range panels, T* packed);
   void (*multiply)(const Product<T>&);
+  /// out = left @ right for one row, in one chain. As Product, but `columns` must start a panel.
+  void (*multiply_row)(const T* left, const Factor<T>& right, Range columns, T* out, bool odd_step);
+  /// `from` has so many rows and columns.
+  void (*transpose)(Grid<const T> from, Index rows, Index columns, Grid<T> to);
   Index (*chunk_scratch)(Index left_columns);
   void (*sum_chunk)(const ChunkSum<T>&);
 

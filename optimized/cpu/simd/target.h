@@ -5,6 +5,7 @@
 // compiler flags, so whatever other units may share is included before it and keeps the baseline
 // instructions.
 
+#include <array>
 #include <bit>
 #include <limits>
 #include <utility>
@@ -24,6 +25,7 @@ HWY_BEFORE_NAMESPACE();
 #include "optimized/cpu/simd/gru.h"
 #include "optimized/cpu/simd/lstm.h"
 #include "optimized/cpu/simd/outer_product.h"
+#include "optimized/cpu/simd/packing.h"
 #include "optimized/cpu/simd/product.h"
 #include "optimized/cpu/simd/rnn.h"
 #include "optimized/cpu/simd/seq_concat.h"
@@ -37,9 +39,12 @@ inline namespace SEQPARITY_TARGET {
 
 template <class T>
 constexpr Routines<T> kRoutines = {
+    .lanes = kLanes<T>,
     .panel = kPanel<T>,
     .pack = pack<T>,
     .multiply = multiply<T>,
+    .multiply_row = multiply_row<T>,
+    .transpose = transpose<T>,
     .chunk_scratch = chunk_scratch<T>,
     .sum_chunk = sum_chunk<T>,
     .gru_gates = gru_gates<T>,
