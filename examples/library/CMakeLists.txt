@@ -11,3 +11,9 @@ endif()
 
 add_executable(gru gru.cc)
 target_link_libraries(gru PRIVATE seqparity::cpu)
+
+find_package(nlohmann_json CONFIG QUIET)
+if(nlohmann_json_FOUND)
+  add_executable(stream stream.cc)
+  target_link_libraries(stream PRIVATE seqparity::cpu nlohmann_json::nlohmann_json)
+endif()

@@ -14,6 +14,7 @@
 #include "harness/commands/rows.h"
 #include "harness/commands/single_case.h"
 #include "kernel.h"
+#include "module_layer.h"
 #include "oracle/contract.h"
 #include "oracle/truth.h"
 #include "reports/writers.h"
@@ -207,4 +208,5 @@ NB_MODULE(_native, module) {
   module.def("judge", judge_plain);
   module.def("add_finding", add_finding);
   module.def("examine", examine);
+  define_module_layer(module);
 }

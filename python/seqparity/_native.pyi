@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._arrays import Plain
@@ -35,3 +35,8 @@ def add_finding(report: str, fields: dict[str, str], /) -> str: ...
 def examine(
     report: str, kernel: str | dict[str, Any], options: dict[str, Any], /
 ) -> tuple[str, KeyboardInterrupt | None]: ...
+
+# Unchecked, and without the GIL. `sizes` are the fields of _torch_operators.Sizes, and then the threads.
+# `addresses` are those of batch_sizes, input, h0, c0, the weights, output, h_n, c_n and kept; 0 is absent.
+# For backward, those of the gradients of output, h_n, c_n, input, h0, c0 and the weights follow.
+def run_module_layer(is_double: bool, sizes: Sequence[int], addresses: list[int], /) -> None: ...
