@@ -72,7 +72,7 @@ class Contender:
         self.process.send_signal(signal.SIGSTOP)
         return line.strip()
 
-    def _ask(self, command: str) -> str:
+    def ask(self, command: str) -> str:
         self.process.send_signal(signal.SIGCONT)
         print(command, file=self.process.stdin, flush=True)
         return self._answer()
@@ -84,14 +84,14 @@ class Contender:
 
     def prepare(self, job: str) -> bool:
         self._pin(PROCESSORS, PROCESSORS)
-        able = self._ask(f"prepare {job}") == "ready"
+        able = self.ask(f"prepare {job}") == "ready"
         # Left to itself, a busy system often wakes a helper on its caller's processor and keeps it there.
         if self.threads > 1:
             self._pin(PROCESSORS[:1], PROCESSORS[1:] or PROCESSORS)
         return able
 
     def time(self) -> float:
-        return float(self._ask(f"time {BURST_SECONDS}"))
+        return float(self.ask(f"time {BURST_SECONDS}"))
 
     def close(self) -> None:
         self.process.kill()
