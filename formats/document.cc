@@ -18,7 +18,7 @@ constexpr Index kLargestJson = 256'000'000;
 constexpr std::size_t kTellingBytes = 9;
 
 /// Files that people pass by mistake, by their first bytes.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kOtherKinds = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kOtherKinds = {{
     {"\x93NUMPY", "one .npy array; for a result, give the folder that holds NAME.npy for each tensor"},
     {"PK\x03\x04",
      "a zip archive, as numpy.savez and torch.save write; give the folder that `unzip` makes of an .npz, or "
@@ -26,6 +26,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kOtherKin
     {"\xff\xfe{\0"sv, "UTF-16 text; save it as UTF-8"},
     {"\xfe\xff\0{"sv, "UTF-16 text; save it as UTF-8"},
     {"\x1f\x8b\x08\x08", "a gzip archive; unpack it first"},
+    {"\x89HDF", "an HDF5 file; load it with Keras, and save the model as .keras"},
     {"version https://git-lfs", "a Git LFS pointer; run git lfs pull"},
 }};
 

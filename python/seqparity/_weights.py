@@ -5,6 +5,7 @@ import os
 import pickle
 import re
 import sys
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -99,7 +100,12 @@ def _content(path: str) -> Any:
             return {name: archive[name] if _state_dict.is_needed(name) else None for name in archive}
     with contextlib.suppress(Error):
         return Case.load(path)
-    return _checkpoint(path) if suffix_of(path) in _CHECKPOINTS else Case.load(path)
+    # What is too small for a checkpoint may be a Git LFS pointer, which the reader of cases knows.
+    is_small = os.path.isfile(path) and os.path.getsize(path) < 200
+    is_checkpoint = (suffix_of(path) in _CHECKPOINTS and not is_small) or (
+        os.path.isfile(path) and zipfile.is_zipfile(path)
+    )
+    return _checkpoint(path) if is_checkpoint else Case.load(path)
 
 
 def load(weights: Weights, layers: Sequence[str] | None = None, *, whole: bool = False) -> Mapping[str, Case]:
@@ -111,6 +117,8 @@ def load(weights: Weights, layers: Sequence[str] | None = None, *, whole: bool =
         if adapter:
             return dict(needed(f".{adapter}", adapter, f"{source}: reading it").weights(source, layers))
         weights = _content(source)
+        if not isinstance(weights, Case | Mapping):
+            raise Error(f"{source} must hold a state_dict, but holds a {type(weights).__name__}")
     if isinstance(weights, Case):
         return {"": weights}
     if is_keras_layer(weights):
@@ -121,6 +129,6 @@ def load(weights: Weights, layers: Sequence[str] | None = None, *, whole: bool =
         raise Error(
             f"weights must be cases, a state_dict, a model or a file, but are {type(weights).__name__}"
         )
-    if all(isinstance(case, Case) for case in weights.values()):
+    if (weights or source == "the state_dict") and all(isinstance(case, Case) for case in weights.values()):
         return weights
     return _state_dict.weights(weights, layers, source, whole=whole)

@@ -142,7 +142,7 @@ def test_a_path_stands_for_its_case(gru_case, tmp_path):
 def test_adapters_are_imported_on_first_use():
     program = "import sys, seqparity; assert 'onnx' not in sys.modules; seqparity.onnx.kernel"
     subprocess.run([sys.executable, "-c", program], check=True)
-    assert not hasattr(seqparity, "keras")
+    assert not hasattr(seqparity, "tensorflow")
 
 
 def test_bfloat16_is_held_in_float32():

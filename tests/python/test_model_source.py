@@ -179,8 +179,10 @@ def test_lost_and_foreign_layers():
     assert seqparity.check_model(model, checkpoint, prefix="encoder").passed
 
 
-def test_a_lost_batch_first():
-    module, model = stack()
+@pytest.mark.parametrize("shape", [(5, 3, 10), (1, 7, 10)])
+def test_a_lost_batch_first(shape):
+    module = stack()[0]
+    model = export(module, torch.randn(shape))
     module.batch_first = True
     assert explanations(seqparity.check_model(model, module)) == {"axes_swapped"}
 
@@ -223,6 +225,78 @@ def test_a_module_may_rearrange_on_purpose_but_its_weights_cannot_say_so():
     model = export(module, torch.randn(6, 2, 4))
     assert seqparity.check_model(model, module).passed
     assert seqparity.check_model(model, module.state_dict()).exit_code == 3
+
+
+class Around(torch.nn.Module):
+    def __init__(self, inner, function):
+        super().__init__()
+        self.inner, self.function = inner, function
+
+    def forward(self, *inputs):
+        return self.function(self.inner, *inputs)
+
+
+def ragged(gru, x, lengths, unsorts=True):
+    packed = gru(torch.nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False))[0]
+    rows = torch.nn.utils.rnn.pad_packed_sequence(packed)[0]
+    return rows if unsorts else rows[:, lengths.argsort(descending=True)]
+
+
+def plain(gru, x):
+    return gru(x)[0]
+
+
+#: What the source does, and what was exported instead.
+OTHER_USES = {
+    "transposed": (lambda gru, x: gru(x.transpose(0, 1))[0].transpose(0, 1), plain),
+    "learnt state lost": (lambda gru, x: gru(x, torch.ones(1, 3, 8))[0], plain),
+    "lengths lost": (ragged, lambda gru, x, lengths: gru(x)[0] + 0 * lengths[0]),
+    "order not restored": (ragged, lambda *arguments: ragged(*arguments, unsorts=False)),
+    "reversed before a head": (lambda gru, x: gru(x)[0].sin(), lambda gru, x: gru(x.flip(0))[0].sin()),
+    "half the output": (None, lambda gru, x: gru(x)[0][..., :4]),
+    "first step dropped": (None, lambda gru, x: gru(x[1:])),
+    "applied twice": (None, lambda gru, x: gru(gru(x)[0])),
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_USES)
+def test_the_right_layer_used_otherwise_never_passes(kind, tmp_path):
+    torch.manual_seed(1)
+    gru, (right, wrong) = torch.nn.GRU(8, 8), OTHER_USES[kind]
+    inputs = [torch.randn(5, 3, 8), torch.tensor([2, 5, 3])][: 1 + (right is ragged)]
+    source = Around(gru, right) if right else gru
+    onnx.save(export(source, *inputs), tmp_path / "good.onnx")
+    model = export(Around(gru, wrong), *inputs)
+    for each in (source.train(), tmp_path / "good.onnx"):
+        assert "roughly those" in str(report := seqparity.check_model(tmp_path / "good.onnx", each))
+        assert report.passed, report
+        assert not seqparity.check_model(model, each).passed
+    assert source.training
+
+
+def test_a_prefix_names_the_module_that_was_exported():
+    encoder = Around(torch.nn.GRU(8, 8, bidirectional=True), lambda gru, x: sum(gru(x)[0].chunk(2, 2)))
+    whole = Around(encoder, lambda inner, x: inner(x) + 1)
+    assert seqparity.check_model(export(encoder, torch.randn(5, 3, 8)), whole, prefix="inner").passed
+
+
+@pytest.mark.parametrize("in_float16", [False, True])
+def test_states_are_told_apart_by_their_names_and_through_casts(in_float16):
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    lstm = stack("LSTM", width=64, bidirectional=False)[0]
+    lstm.weight_hh_l0.data[0, 0] = 1e-12
+    inputs = torch.randn(5, 16, 10), *torch.randn(2, 2, 16, 64)
+    for names, found in ((["x", "c0", "h0"], set()), (["x", "h0", "c0"], {"states_swapped"})):
+        model = export(Around(lstm, lambda lstm, x, c, h: lstm(x, (h, c))), *inputs, input_names=names)
+        model = convert_float_to_float16(model, keep_io_types=True) if in_float16 else model
+        report = seqparity.check_model(model, lstm, seed=2)
+        assert explanations(report) == found and report.passed == (not found), report
+
+
+def test_a_sample_must_be_finite(gru):
+    with pytest.raises(seqparity.Error, match="must be finite"):
+        seqparity.check_model(gru[1], inputs=(np.full((5, 3, 10), np.nan), np.zeros((4, 3, 12))))
 
 
 def test_a_model_in_float16_may_round_its_weights():

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._arrays import Array, as_array
 from .._errors import Error, needed, one_of
 from .._gate import Examination
 from .._kernel import CONTRACT
-from .._onnx_graph import Scope, name_of, open_model
+from .._onnx_graph import name_of, open_model
 from .._onnx_nodes import OUTPUTS, Node, NotConstant, recurrent_nodes
 from .._report import Interrupted, Report
 from .._runtime import NamedRuntime
@@ -22,7 +22,7 @@ from .budget import Budget
 from .comparison import Comparison
 from .ledger import Fault, Ledger
 from .probes import NodeCheck, Probe, first_probes, further_probes, sample_probe
-from .taps import CannotRun, samples_for, tap
+from .taps import CannotRun, GraphRuns, samples_for
 from .unrolled import other_recurrences
 from .wiring import graph_names, tensors_of
 
@@ -52,7 +52,7 @@ class ModelCheck:
         self._nodes = recurrent_nodes(self._top)
         self._others = list(other_recurrences(self._top))
         self._checks: dict[str, NodeCheck] = {}
-        self._samples: dict[str, Array] | None = None
+        self._graphs = GraphRuns(self._top, None, self._seed, examination.timeout)
         self._comparison: Comparison | None = None
         self._stacks: list[str] = []
 
@@ -61,12 +61,12 @@ class ModelCheck:
             raise Error("a prefix chooses among the layers of a source, but there is no source")
         try:
             with contextlib.closing(self._worker), np.errstate(all="ignore"):
-                self._samples = None if inputs is None else samples_for(self._top, inputs)
+                self._graphs.samples = None if inputs is None else samples_for(self._top, inputs)
                 for node in self._nodes:
                     self._admit(node)
                 if source is not None:
                     nodes = [check.node for check in self._checks.values()]
-                    self._comparison = Comparison(source, prefix, nodes, self._ledger, self._tap)
+                    self._comparison = Comparison(source, prefix, nodes, self._ledger, self._graphs)
                     self._comparison.compare_layers(
                         is_complete=len(nodes) == len(self._nodes) and not self._others and bool(nodes)
                     )
@@ -87,15 +87,6 @@ class ModelCheck:
         )
         values = run(onnx.load_model_from_string(model), inputs, 1)
         return [as_array("an output", value) for value in values]
-
-    def _tap(self, scope: Scope, names: list[str]) -> Mapping[str, Array]:
-        """Drawn inputs come first, since a sample may be too small or too even to show the wiring."""
-        try:
-            return tap(scope, names, None, self._seed, self._examination.timeout)
-        except CannotRun:
-            if self._samples is None:
-                raise
-            return tap(scope, names, self._samples, self._seed, self._examination.timeout)
 
     def _admit(self, node: Node) -> None:
         """Reads its parameters. A node that is not valid is bad input."""
@@ -134,6 +125,12 @@ class ModelCheck:
             elif self._comparison:
                 self._comparison.check_wiring(stack, judges_network=self._runtime.name == "onnxruntime")
                 self._stacks.append(Comparison.name_of(stack))
+        if self._comparison and self._checks and self._ledger.is_clean():
+            self._budget.show("the model's outputs")
+            if self._budget.left > 0:
+                self._comparison.compare_outputs()
+            else:
+                self._ledger.leave_open("", f"the model's outputs: {_OUT_OF_TIME}")
         for check, probe in self._sample_probes():
             self._probe(check, probe, is_optional=False)
         further = [
@@ -160,14 +157,14 @@ class ModelCheck:
 
     def _sample_probes(self) -> Iterator[tuple[NodeCheck, Probe]]:
         """Each node gets what the graph makes of the sample."""
-        checks = [check for check in self._checks.values() if self._samples is not None]
+        checks = [check for check in self._checks.values() if self._graphs.samples is not None]
         for scope in dict.fromkeys(check.node.scope for check in checks):
             own = [check for check in checks if check.node.scope is scope and not check.is_over]
             names = [
                 name for check in own for ours, name in graph_names(check.node).items() if ours not in OUTPUTS
             ]
             try:
-                taps = tap(scope, names, self._samples, self._seed, self._examination.timeout)
+                taps = self._graphs.tap_on(scope, names, self._graphs.samples)
             except CannotRun as error:
                 if scope is self._top:
                     raise Error(f"{self._name} does not run on the sample: {error}") from None
@@ -181,6 +178,8 @@ class ModelCheck:
                 feeds = {
                     name: array for name, array in tensors_of(check.node, taps).items() if name not in OUTPUTS
                 }
+                if not all(np.isfinite(array).all() for array in feeds.values()):
+                    raise Error(f"the sample must be finite, but NaN or infinity reaches {check.node.name}")
                 if feeds["X"].ndim == 3 and feeds["X"].size > 0:
                     yield check, sample_probe(feeds)
                 else:
@@ -201,8 +200,8 @@ class ModelCheck:
             lines.append(f"{self._name} has {other}. That cannot be checked.")
             ledger.leave_open(
                 "",
-                "a recurrence is not a GRU, LSTM or RNN node; export it as one, "
-                "or wrap it in a function for seqparity.check",
+                "a recurrence is not a GRU, LSTM or RNN node; export it as one (for PyTorch's RNN, with "
+                "dynamo=False), or wrap it in a function for seqparity.check",
             )
         if not self._nodes and not self._others:
             lines.append(f"{self._name} has no recurrent node, and no unrolled cell was found.")
@@ -219,10 +218,6 @@ class ModelCheck:
             )
         elif self._comparison and self._comparison.connected:
             yield f"Wired as in the source: {', '.join(node.name for node in self._comparison.connected)}."
-        if self._comparison and len(self._stacks) > 1:
-            yield (
-                "Not checked: how the source's separate modules are connected, which its weights do not say."
-            )
         if self._checks:
             yield from self._runtime.notes
             yield from summary.known_faults(self._runtime, [check.node for check in self._checks.values()])

@@ -1,14 +1,12 @@
 """A model against its source: the layers' pairs, what differs in each, and the wiring of each stack."""
 
 import contextlib
+import functools
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from .._arrays import Array, as_array
+from .._arrays import Array
 from .._errors import Error
 from .._onnx_graph import PLUMBING, Scope, open_model
 from .._onnx_nodes import Node, recurrent_nodes
@@ -16,32 +14,36 @@ from .._weights import is_torch_module, suffix_of
 from .differences import differences
 from .ends import Ends, names_at_ends
 from .ledger import Fault, Ledger
+from .outputs import first_difference, graph_runner, module_runner
 from .source import Part, pair, parts_of
-from .taps import CannotRun, inputs_of
+from .taps import CannotRun, GraphRuns, inputs_of
 from .wiring import Stack, graph_names, is_same, tensors_of
 
 #: Beyond this many multiply-adds, judging a stack as a whole would take much of the budget.
 _LARGEST_NETWORK = 2e9
-
-Tap = Callable[[Scope, list[str]], Mapping[str, Array]]
 
 
 def _sizes(layer: str, parameters: Mapping[str, Array]) -> str:
     return f"{layer.upper()} of {parameters['W'].shape[-1]} inputs and width {parameters['R'].shape[-1]}"
 
 
-def _arrays_in(value: Any) -> Iterator[Array]:
-    if isinstance(value, Mapping | tuple | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _arrays_in(item)
-    elif value is not None:
-        yield as_array("the source's result", value)
+def _is_stock(module: Any) -> bool:
+    return type(module).__module__ == "torch.nn.modules.rnn" and hasattr(module, "batch_first")
 
 
 class Comparison:
-    def __init__(self, source: Any, prefix: str, nodes: list[Node], ledger: Ledger, tap: Tap) -> None:
-        self._source, self._nodes, self._ledger, self._tap = source, nodes, ledger, tap
+    def __init__(
+        self, source: Any, prefix: str, nodes: list[Node], ledger: Ledger, graphs: GraphRuns
+    ) -> None:
+        self._nodes, self._ledger, self._graphs = nodes, ledger, graphs
         self._parts = parts_of(source, prefix)
+        is_onnx = isinstance(source, str | os.PathLike) and suffix_of(os.fspath(source)) == ".onnx"
+        #: The source, or its part, in a form that can be run.
+        self._graph = open_model(source) if is_onnx else None
+        self._module = (
+            dict(source.named_modules()).get(prefix.rstrip(".")) if is_torch_module(source) else None
+        )
+        self._has_prefix = bool(prefix)
         self.pairs = pair(nodes, self._parts)
         #: The nodes of the stacks whose wiring was seen to be right.
         self.connected: list[Node] = []
@@ -95,8 +97,8 @@ class Comparison:
             self._ledger.leave_open(node.name, f"the source has no further {own} to compare it with")
 
     def stacks(self) -> Iterator[Stack]:
-        if isinstance(self._source, str | os.PathLike) and suffix_of(os.fspath(self._source)) == ".onnx":
-            self._find_stacks_in(open_model(self._source))
+        if self._graph is not None:
+            self._find_stacks_in(self._graph)
         for name in dict.fromkeys(part.stack for part in self._parts):
             parts = sorted(
                 (p for p in self._parts if p.stack == name), key=lambda part: (part.depth, part.side)
@@ -121,7 +123,7 @@ class Comparison:
             starts = upper.scope.trace(upper.sources["X"], PLUMBING)[1]
             for lower in (node for node in nodes if starts == node.proto.output[:1]):
                 with contextlib.suppress(CannotRun, StopIteration):
-                    taps = self._tap(upper.scope, [starts[0], upper.sources["X"]])
+                    taps = self._graphs.tap(upper.scope, [starts[0], upper.sources["X"]])
                     rows = tensors_of(lower, taps)["Y"].swapaxes(1, 2)
                     below = next(part for part in self._parts if part.name == lower.name)
                     if is_same(tensors_of(upper, taps)["X"], rows.reshape(*rows.shape[:2], -1)):
@@ -140,7 +142,7 @@ class Comparison:
             scopes = [node.scope for node in stack.nodes if node.scope.origins.keys() >= {*names, *ends}]
             if not scopes:
                 raise CannotRun("its nodes lie in separate subgraphs")
-            stack.taps = self._tap(scopes[0], names + ends)
+            stack.taps = self._graphs.tap(scopes[0], names + ends)
         except CannotRun as error:
             reason = (
                 "its wiring was not checked, since the graph did not run; give "
@@ -162,40 +164,63 @@ class Comparison:
 
     def _faults_at_ends(self, stack: Stack) -> list[tuple[Node, Fault]]:
         """A module around the stack may rearrange things on purpose."""
-        is_stock = is_torch_module(self._source) and type(self._source).__module__ == "torch.nn.modules.rnn"
-        faults = list(Ends(stack, getattr(self._source, "batch_first", False) if is_stock else None).faults())
-        is_bare = is_stock or (not stack.name and not is_torch_module(self._source))
-        agrees = self._source_agrees(stack) if faults and not is_bare else False
-        for node, fault in faults if agrees is None else ():
+        is_stock = _is_stock(self._module)
+        faults = list(Ends(stack, self._module.batch_first if is_stock else None).faults())
+        if is_stock or not faults or (not stack.name and self._module is None and self._graph is None):
+            return faults
+        for node, fault in faults if self._difference is None else ():
             self._ledger.leave_open(
                 node.name,
                 f"unless the source does the same, there is {fault.diagnosis}; "
-                "to tell, give its module as the source",
+                "to tell, give the module that was exported as the source",
             )
-        return faults if agrees is False else []
+        return faults if self._difference else []
 
-    def _source_agrees(self, stack: Stack) -> bool | None:
-        """Whether the module itself gives roughly the graph's outputs. That only tells arrangements apart."""
-        scope = stack.nodes[0].scope
-        outputs = [stack.taps.get(value.name) for value in scope.graph.output]
-        if not is_torch_module(self._source) or any(v.name not in stack.taps for v in inputs_of(scope)):
+    @functools.cached_property
+    def _difference(self) -> str | None:
+        top = self._graphs.top
+        names = [value.name for value in top.graph.output]
+        if _is_stock(self._module):
+            # It may be only a part of the model, which then computes something before or after it.
+            own = {name for node in self._nodes for name in node.proto.output}
+            names = [name for name in names if own.issuperset(top.trace(name, PLUMBING)[1])]
+            direct = own | {value.name for value in inputs_of(top)}
+            if any(
+                node.scope is not top or not direct.issuperset(top.trace(node.sources["X"], PLUMBING)[1])
+                for node in self._nodes
+            ):
+                return None
+        if not names or (self._module is None and (self._graph is None or self._has_prefix)):
             return None
-        torch = sys.modules["torch"]
-        try:
-            with torch.no_grad():
-                theirs = list(
-                    _arrays_in(self._source(*(torch.tensor(stack.taps[v.name]) for v in inputs_of(scope))))
-                )
-        except Exception:
-            return None
-        both = [(a, b) for a, b in zip(outputs, theirs, strict=False) if a is not None]
-        if not both or self._source.training:
-            return (
-                True
-                if both and all(a.shape == b.shape and np.allclose(a, b, atol=1e-3) for a, b in both)
-                else None
+        runner = (
+            module_runner(self._module)
+            if self._graph is None
+            else graph_runner(self._graph, self._graphs.timeout)
+        )
+        contracts = {self._ledger.contract(node).partition(":")[0] for node in self._nodes}
+        is_quantised = "int8-dynamic" in contracts or any("Quant" in node.op_type for node, _ in top.walk())
+        room = 0.25 if is_quantised else 0.01 if contracts <= {"float32", "float64"} else 0.05
+        return first_difference(self._graphs, names, runner, room)
+
+    def compare_outputs(self) -> None:
+        """For a model in which nothing else was found."""
+        if self._difference:
+            self._ledger.leave_open(
+                "",
+                f"on the same input, {self._difference}. The nodes match, so look at the initial "
+                "states, the lengths, "
+                "the layout and the other operators. If the source is not what was exported, give "
+                "its weights instead",
             )
-        return all(a.shape == b.shape and np.linalg.norm(a - b) <= 0.05 * np.linalg.norm(b) for a, b in both)
+        elif self._difference is None:
+            self._ledger.note(
+                "Not checked: what weights do not say, such as batch_first, learnt initial states, "
+                "lengths, how separate modules are connected, and an "
+                "RNN's choice of tanh or relu. For that, the source must be the module or the ONNX "
+                "model as a whole."
+            )
+        else:
+            self._ledger.note("The model's outputs are roughly those of the source, on the same input.")
 
     def _judge_network(self, stack: Stack) -> None:
         """The nodes' own verdicts and their wiring imply this one, so it counts only if it is decided."""

@@ -17,7 +17,8 @@ _ROUNDINGS = {
     "float64": (2.0**-53, 0.0),
     "float32": (2.0**-24, 2.0**-126),
     "tf32": (2.0**-10, 2.0**-126),
-    "float16": (2.0**-11, 2.0**-25),
+    # The converters of ONNX Runtime and onnxconverter-common raise what would underflow, to at most 2^-23.
+    "float16": (2.0**-11, 2.0**-23),
     "bfloat16": (2.0**-8, 2.0**-126),
 }
 #: Half a step of the coarsest usual quantisation, which has 7 bits, as a share of the largest weight.

@@ -12,6 +12,7 @@ from .._arrays import Array
 from .._onnx_graph import PLUMBING
 from .._onnx_nodes import STATES, Node
 from .ledger import Fault
+from .outputs import in_state_order
 from .taps import inputs_of
 from .wiring import Stack, graph_names, is_same, named, slips_in_rows, slips_in_states
 
@@ -27,7 +28,7 @@ def _is_transposed(got: Array, expected: Array) -> bool:
 
 
 def names_at_ends(stack: Stack) -> list[str]:
-    """The graph's outputs that come straight from the stack, and its inputs that may be states."""
+    """The graph's outputs that come straight from the stack, and its inputs that may go straight in."""
     scope = stack.nodes[0].scope
     own = {name for node in stack.nodes for name in node.proto.output}
     outputs = [
@@ -36,8 +37,11 @@ def names_at_ends(stack: Stack) -> list[str]:
         if own.issuperset(scope.trace(v.name, PLUMBING | {"Add", "ReduceSum"})[1])
     ]
     shapes = ((value.name, value.type.tensor_type.shape.dim) for value in inputs_of(scope))
+    starts = scope.trace(stack.nodes[0].sources["X"], PLUMBING)[1]
     return outputs + [
-        name for name, dims in shapes if len(dims) == 3 and dims[0].dim_value == len(stack.pairs)
+        name
+        for name, dims in shapes
+        if [name] == starts or (len(dims) == 3 and dims[0].dim_value == len(stack.pairs))
     ]
 
 
@@ -48,8 +52,14 @@ class Ends:
         self._stack, self._batch_first = stack, batch_first
         self._first, self._last = stack.pairs[0].node, stack.pairs[-1].node
         scope = self._first.scope
-        self._inputs = {v.name: stack.taps[v.name] for v in inputs_of(scope) if v.name in stack.taps}
-        self._outputs = {v.name: stack.taps[v.name] for v in scope.graph.output if v.name in stack.taps}
+        self._inputs, self._outputs = (
+            {
+                name: stack.taps[name].astype(self._first.dtype)
+                for name in in_state_order([v.name for v in values])
+                if name in stack.taps
+            }
+            for values in (inputs_of(scope), scope.graph.output)
+        )
         self._sides = len(stack.layers[0])
 
     def faults(self) -> Iterator[tuple[Node, Fault]]:
@@ -64,12 +74,15 @@ class Ends:
         if self._batch_first is None:
             if _is_transposed(got, joined):
                 return None
-        elif is_same(got, joined.swapaxes(0, 1) if self._batch_first else joined):
+        elif is_same(got, expected := joined.swapaxes(0, 1) if self._batch_first else joined) and (
+            got.shape == expected.shape or got.shape != expected.swapaxes(0, 1).shape
+        ):
             return None
         elif _is_transposed(got, joined) and got.ndim == 3:
             return (
                 "axes_swapped",
-                f"steps and sequences are swapped: the source has batch_first={self._batch_first}",
+                f"steps and sequences are swapped: the source has batch_first={self._batch_first}. If a "
+                "module around it does that on purpose, give that module as the source",
             )
         views = [got, got.swapaxes(0, 1)] if got.ndim == 3 else []
         causes = [cause for view in views if (cause := named(view, joined, slips_in_rows(halves)))]
@@ -99,12 +112,10 @@ class Ends:
                 yield name, ("states_swapped", f"the nodes' {kind} gets another input than this")
             elif not state.any() and not scope.is_used(name):
                 yield name, ("state_ignored", f"it never reaches the nodes' {kind}")
-            elif np.isin(state, array).any():
-                yield (
-                    name,
-                    named(state, array, slips_in_states(array, self._sides))
-                    or ("state_ignored", f"part of it never reaches the nodes' {kind}"),
-                )
+            elif cause := named(state, array, slips_in_states(array, self._sides)):
+                yield name, cause
+            elif any(is_same(part, other) for part in state for other in array):
+                yield name, ("state_ignored", f"part of it never reaches the nodes' {kind}")
 
     def _at_outputs(self) -> Iterator[tuple[str, tuple[str, str]]]:
         stack = self._stack

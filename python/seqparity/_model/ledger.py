@@ -91,6 +91,11 @@ class Ledger:
         """Its groups of failures, waived ones included."""
         return [g for g in self.groups(part) if g["example"]["severity"] == "failure" or self._data["strict"]]
 
+    def is_clean(self) -> bool:
+        """Whether nothing has failed so far, even with a waiver, and nothing is open."""
+        parts = [name.removeprefix(f"{self._runtime} ") for name in self._gatherers]
+        return not self.open and not any(map(self.findings, parts))
+
     def has_failed(self, part: str, *, at_run_time: bool) -> bool:
         return any(
             group["waiver"] is None and (group["example"]["property"] != "matches_source") == at_run_time

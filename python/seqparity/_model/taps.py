@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -139,3 +140,25 @@ def tap(
                 if not worker.is_running:
                     break
     raise CannotRun(errors[0])
+
+
+@dataclass
+class GraphRuns:
+    """A model, and what its graph is run on."""
+
+    top: Scope
+    samples: dict[str, Array] | None
+    seed: int
+    timeout: float
+
+    def tap_on(self, scope: Scope, names: list[str], inputs: Mapping[str, Array] | None) -> dict[str, Array]:
+        return tap(scope, names, inputs, self.seed, self.timeout)
+
+    def tap(self, scope: Scope, names: list[str]) -> dict[str, Array]:
+        """Drawn inputs come first, since a sample may be too small or too even to show the wiring."""
+        try:
+            return self.tap_on(scope, names, None)
+        except CannotRun:
+            if self.samples is None:
+                raise
+            return self.tap_on(scope, names, self.samples)
