@@ -22,15 +22,24 @@ std::span<const int> pytorch_blocks(Index count) {
 template <class T>
 class ModuleEngine final : public TileEngine<T> {
  public:
-  explicit ModuleEngine(Index width) : width_(width) {}
+  ModuleEngine(Index width, Index rows) : width_(width), rows_(rows) {}
 
   Factor<T> prepare(Factor<T> factor, Workspace& workspace, int threads) const override {
     factor.stored_blocks = pytorch_blocks(factor.weight.columns() / width_);
+    // A single row reads each weight once, which takes less time than packing it.
+    const Index block = factor.columns() / std::ssize(factor.stored_blocks);
+    if (rows_ == 1 && !factor.transposed && block % kLine<T> == 0 && factor.depth() % kLine<T> == 0)
+      return factor;
     return TileEngine<T>::prepare(factor, workspace, threads);
   }
 
+  void multiply(const Product<T>& product) const override {
+    if (product.right->packed != nullptr) return TileEngine<T>::multiply(product);
+    routines<T>().multiply_stored_row(product.left.data, *product.right, product.columns, product.out.data);
+  }
+
  private:
-  Index width_;
+  Index width_, rows_;
 };
 
 /// The sequences of a batch, and where PyTorch has their rows.
@@ -65,7 +74,11 @@ template <class T>
 class ModuleDirection {
  public:
   ModuleDirection(const ModuleLayer<T>& layer, const ModuleRows& rows, Index side)
-      : layer_(layer), own_(layer.parameters[side]), rows_(rows), side_(side), engine_(layer.width) {}
+      : layer_(layer),
+        own_(layer.parameters[side]),
+        rows_(rows),
+        side_(side),
+        engine_(layer.width, rows.count()) {}
 
   void forward() {
     if (own_.bias_ih != nullptr) join_biases();

@@ -9,6 +9,7 @@ from . import _native
 from ._errors import Error
 
 Tensor: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
 
 _TYPES = (torch.float32, torch.float64)
 _PLAIN = {torch.Tensor, torch.nn.Parameter, type(None)}
@@ -27,7 +28,7 @@ class Sizes(NamedTuple):
     bias: int
 
 
-def _input_shapes(sizes: Sequence[int], batch_sizes: Tensor | None) -> list[tuple[int, ...]]:
+def _input_shapes(sizes: Sequence[int], batch_sizes: Tensor | None) -> list[Shape]:
     """Those of input, h0, c0 and the weights."""
     gates, directions, inputs, width, hidden, steps, sequences, batch_first, bias = sizes
     if (
@@ -39,7 +40,7 @@ def _input_shapes(sizes: Sequence[int], batch_sizes: Tensor | None) -> list[tupl
     if steps < 1 or inputs < 1:
         raise Error(f"input needs at least 1 step and 1 feature, but has {steps} and {inputs}")
     rows = (sequences, steps) if batch_first else (steps, sequences)
-    weights: list[tuple[int, ...]] = [(gates * width, inputs), (gates * width, hidden)]
+    weights: list[Shape] = [(gates * width, inputs), (gates * width, hidden)]
     if bias:
         weights += [(gates * width,)] * 2
     if hidden != width:
@@ -66,21 +67,21 @@ def _packed_rows(sizes: Sequence[int], batch_sizes: Tensor) -> int:
     return int(sum(counts))
 
 
-def _output_shapes(sizes: Sequence[int], data: Tensor, training: bool) -> list[tuple[int, ...]]:
-    """Those of output, h_n, c_n, and what is kept for backward."""
+def _output_shapes(sizes: Sequence[int], data: Tensor, training: bool) -> list[Shape | None]:
+    """Those of output, h_n, c_n, and what backward needs. An operator gives an empty tensor for None."""
     gates, directions, _, width, hidden, _, sequences, _, _ = sizes
     rows = data.shape[:-1]
     kept = 4 if gates == 3 else 5 if hidden == width else 6
     return [
         (*rows, directions * hidden),
         (directions, sequences, hidden),
-        (directions, sequences, width) if gates == 4 else (0,),
-        (directions, *rows, kept * width) if training else (0,),
+        (directions, sequences, width) if gates == 4 else None,
+        (directions, *rows, kept * width) if training else None,
     ]
 
 
 def _checked(
-    tensors: Sequence[Tensor | None], shapes: list[tuple[int, ...]], dtype: Any, *names: str
+    tensors: Sequence[Tensor | None], shapes: list[Shape], dtype: Any, *names: str
 ) -> list[Tensor | None]:
     """Each as contiguous memory. Those beyond the names are weights."""
     if dtype not in _TYPES:
@@ -105,7 +106,7 @@ def _run(sizes: Sequence[int], batch_sizes: Tensor | None, tensors: list[Tensor 
     )
 
 
-def _forward(
+def _compute(
     data: Tensor,
     h0: Tensor | None,
     c0: Tensor | None,
@@ -113,7 +114,7 @@ def _forward(
     batch_sizes: Tensor | None,
     sizes: Sequence[int],
     training: bool,
-) -> tuple[Tensor, ...]:
+) -> list[Tensor | None]:
     inputs = _checked(
         [data, h0, c0, *weights],
         _input_shapes(sizes, batch_sizes),
@@ -122,9 +123,13 @@ def _forward(
         "each layer's h_0",
         "each layer's c_0",
     )
-    outputs = [data.new_empty(shape) for shape in _output_shapes(sizes, data, training)]
+    outputs = [shape and data.new_empty(*shape) for shape in _output_shapes(sizes, data, training)]
     _run(sizes, batch_sizes, inputs + outputs)
-    return tuple(outputs)
+    return outputs
+
+
+def _forward(data: Tensor, *others: Any) -> tuple[Tensor, ...]:
+    return tuple(data.new_empty(0) if each is None else each for each in _compute(data, *others))
 
 
 def _forward_shapes(data: Tensor, *others: Any) -> tuple[Tensor, ...]:
@@ -132,7 +137,7 @@ def _forward_shapes(data: Tensor, *others: Any) -> tuple[Tensor, ...]:
     # One tensor on the meta device is enough to get here.
     if any(each is not None and each.device != data.device for each in (h0, c0, *weights)):
         raise Error("the input, the states and the weights must all be on the CPU")
-    return tuple(data.new_empty(shape) for shape in _output_shapes(sizes, data, training))
+    return tuple(data.new_empty(shape or 0) for shape in _output_shapes(sizes, data, training))
 
 
 def _gradient_shapes(inputs: list[Tensor | None], wanted: list[bool], *_: object) -> list[Tensor]:
@@ -153,7 +158,7 @@ def _backward(
     sizes: Sequence[int],
 ) -> list[Tensor]:
     inputs = _checked(inputs, _input_shapes(sizes, batch_sizes), output.dtype, "input", "h_0", "c_0")
-    shapes = _output_shapes(sizes, inputs[0], True)
+    shapes = [shape or (0,) for shape in _output_shapes(sizes, inputs[0], True)]
     names = "output", "kept", "grad_output", "grad_h_n", "grad_c_n"
     output, kept, *upstream = _checked(
         [output, kept, *upstream], shapes[::3] + shapes[:3], output.dtype, *names
@@ -227,5 +232,5 @@ def recurrent_layer(
     training = torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)
     # The dispatcher takes longer than a small layer, so plain inference goes around it.
     is_plain = not (_is_observed() or training) and _PLAIN.issuperset(map(type, tensors))
-    run = _forward if is_plain else torch.ops.seqparity.recurrent_layer
+    run = _compute if is_plain else torch.ops.seqparity.recurrent_layer
     return tuple(run(data, h0, c0, weights, batch_sizes, list(sizes), training)[:3])

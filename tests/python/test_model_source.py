@@ -36,7 +36,7 @@ def test_a_good_export_passes_against_its_module_and_its_state_dict(options):
         report = seqparity.check_model(model, source)
         assert report.passed, report
         assert all("matches the source" in line for line in report.to_dict()["summary"][: module.num_layers])
-    assert ("as a whole" in str(report)) == (module.num_layers > 1)
+    assert ("conforms as a whole" in str(report)) == (module.num_layers > 1)
 
 
 def test_the_default_exporter(tmp_path):

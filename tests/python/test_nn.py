@@ -113,6 +113,16 @@ def test_a_sequence_is_the_same_alone(kind, extra):
         )
 
 
+@pytest.mark.parametrize(("kind", "extra"), [*KINDS, ("LSTM", {"proj_size": 48})])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_step_a_call_gives_the_bits_of_the_whole(kind, extra, dtype):
+    module = getattr(nn, kind)(32, 320, 2, dtype=dtype, **extra)
+    data, state = torch.randn(3, 1, 32, dtype=dtype), None
+    for expected, step in zip(module(data)[0], data, strict=True):
+        output, state = module(step[None], state)
+        assert_identical(output[0], expected)
+
+
 def test_every_instruction_set_gives_the_same_bits(tmp_path):
     module, data = nn.LSTM(21, 35, 2, bidirectional=True, proj_size=18), torch.randn(9, 4, 21)
     torch.save((module, data), tmp_path / "given.pt")
@@ -176,17 +186,13 @@ def test_swap_keeps_parameters_and_hooks_or_changes_nothing():
 
 @pytest.mark.parametrize("module", [nn.GRU, nn.LSTM])
 def test_it_compiles_into_one_graph_for_any_length(module):
-    module, graphs = module(4, 6, 2, bidirectional=True), []
-
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
-
-    compiled = torch.compile(module, fullgraph=True, dynamic=True, backend=backend)
-    for shape in ((5, 3, 4), (9, 7, 4)):
-        data = torch.randn(shape)
-        assert_identical(everything(compiled, data), everything(module, data))
-    assert len(graphs) == 1
+    module = module(4, 6, 2, bidirectional=True)
+    torch.compiler.reset()
+    compiled = torch.compile(module, fullgraph=True, dynamic=True, backend="aot_eager")
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for shape in ((5, 3, 4), (9, 7, 4)):
+            data = torch.randn(shape)
+            assert_identical(everything(compiled, data), everything(module, data))
     packed = torch.compile(module, backend="aot_eager")
     assert_identical(
         everything(packed, data[:3, :2], lengths=[2, 3]), everything(module, data[:3, :2], lengths=[2, 3])

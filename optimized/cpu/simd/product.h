@@ -85,6 +85,22 @@ void multiply_row(const T* left, const Factor<T>& right, Range columns, T* out, 
 }
 
 template <class T>
+void multiply_stored_row(const T* left, const Factor<T>& right, Range columns, T* out) {
+  const Index depth = right.depth();
+  const Index width = right.columns() / std::ssize(right.stored_blocks);
+  for (Index j = columns.begin; j < columns.end; j += kLanes<T>) {
+    const T* stored = right.weight.data() + (right.stored_blocks[j / width] * width + j % width) * depth;
+    Pack<T> sum(0);
+    for (Index k = 0; k < depth; k += kColumnsAtOnce<T>) {
+      Pack<T> weights[kColumnsAtOnce<T>];
+      load_columns<T>({stored + k, depth}, weights);
+      for (Index i = 0; i < kColumnsAtOnce<T>; ++i) sum = mul_add(Pack<T>(left[k + i]), weights[i], sum);
+    }
+    store(sum, out + j);
+  }
+}
+
+template <class T>
 void multiply(const Product<T>& product) {
   const Factor<T>& factor = *product.right;
   if (product.rows == 1 && !product.add && product.needed_soon.empty() && factor.chain == factor.depth() &&

@@ -24,7 +24,8 @@ struct Factor {
   Index chain = 0;  ///< The depth is summed in chains of this length, whose sums are then added in order.
   const T* packed = nullptr;
   /// If set, `weight` has only the right shape and address. Its transpose is stored there, and block b of its
-  /// columns is block stored_blocks[b] of that one's rows. Only pack() knows of this.
+  /// columns is block stored_blocks[b] of that one's rows. Only pack() and multiply_stored_row() know
+  /// of this.
   std::span<const int> stored_blocks;
 
   Index depth() const { return transposed ? weight.columns() : weight.rows(); }
@@ -203,6 +204,9 @@ struct Routines {
   void (*multiply)(const Product<T>&);
   /// out = left @ right for one row, in one chain. As Product, but `columns` must start a panel.
   void (*multiply_row)(const T* left, const Factor<T>& right, Range columns, T* out, bool odd_step);
+  /// The same, straight from the `stored_blocks` of a factor that is not packed. Its depth, its blocks and
+  /// `columns` must be whole cache lines.
+  void (*multiply_stored_row)(const T* left, const Factor<T>& right, Range columns, T* out);
   /// `from` has so many rows and columns.
   void (*transpose)(Grid<const T> from, Index rows, Index columns, Grid<T> to);
   Index (*chunk_scratch)(Index left_columns);

@@ -44,6 +44,7 @@ constexpr Routines<T> kRoutines = {
     .pack = pack<T>,
     .multiply = multiply<T>,
     .multiply_row = multiply_row<T>,
+    .multiply_stored_row = multiply_stored_row<T>,
     .transpose = transpose<T>,
     .chunk_scratch = chunk_scratch<T>,
     .sum_chunk = sum_chunk<T>,

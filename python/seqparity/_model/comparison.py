@@ -165,7 +165,9 @@ class Comparison:
     def _faults_at_ends(self, stack: Stack) -> list[tuple[Node, Fault]]:
         """A module around the stack may rearrange things on purpose."""
         is_stock = _is_stock(self._module)
-        faults = list(Ends(stack, self._module.batch_first if is_stock else None).faults())
+        faults = list(
+            Ends(stack, self._module.batch_first if self._module is not None and is_stock else None).faults()
+        )
         if is_stock or not faults or (not stack.name and self._module is None and self._graph is None):
             return faults
         for node, fault in faults if self._difference is None else ():
