@@ -7,6 +7,8 @@ namespace {
 
 constexpr Index kRowsAtOnce = 128;
 constexpr Lanes kOne{1};
+constexpr int kSpreadPlane = kLanes;
+constexpr int kSquarePlane = kLanes + 1;
 
 }  // namespace
 
@@ -18,9 +20,9 @@ BatchSum::BatchSum(const Radii& radii, WeightView view, Index rows, Index stores
       capacity_(std::min(rows, kRowsAtOnce)),
       left_repeats_{std::vector<double>(view_.rows)},
       right_repeats_{std::vector<double>(view_.columns)},
-      left_(kLanes * capacity_ * view_.rows),
-      right_(kLanes * capacity_ * view_.columns),
-      sums_((kLanes + 1) * view_.rows * view_.columns) {}
+      left_((kSpreadPlane + 1) * capacity_ * view_.rows),
+      right_((kSpreadPlane + 1) * capacity_ * view_.columns),
+      sums_((kSquarePlane + 1) * view_.rows * view_.columns) {}
 
 void BatchSum::Repeats::note(Index rank, Index column, double value, double nearness) {
   const Index at = rank * std::ssize(counts) + column;
@@ -39,6 +41,7 @@ void BatchSum::add(const Lanes* left, const Lanes* right, Index live) {
       const Lanes& value = left != nullptr ? left[i * live + rank] : kOne;
       for (int lane = 0; lane < kLanes; ++lane)
         left_[(lane * capacity_ + waiting_) * view_.rows + i] = value[lane];
+      left_[(kSpreadPlane * capacity_ + waiting_) * view_.rows + i] = spread(value);
       left_is_exact_ = left_is_exact_ && variance(value) == 0;
       left_repeats_.note(rank, i, value[0], nearness);
     }
@@ -46,6 +49,7 @@ void BatchSum::add(const Lanes* left, const Lanes* right, Index live) {
       right_repeats_.note(rank, j, right[j * live + rank][0], nearness);
       for (int lane = 0; lane < kLanes; ++lane)
         right_[(lane * capacity_ + waiting_) * view_.columns + j] = right[j * live + rank][lane];
+      right_[(kSpreadPlane * capacity_ + waiting_) * view_.columns + j] = spread(right[j * live + rank]);
     }
     if (++waiting_ == capacity_) flush();
   }
@@ -64,9 +68,10 @@ void BatchSum::flush() {
     multiply(0, lane, lane);
     if (lane > 0 && !left_is_exact_) multiply(lane, 0, lane);
   }
+  if (!left_is_exact_) multiply(kSpreadPlane, kSpreadPlane, kSpreadPlane);
   for (Index at = 0; at < waiting_ * view_.rows; ++at) left_[at] *= left_[at];
   for (Index at = 0; at < waiting_ * view_.columns; ++at) right_[at] *= right_[at];
-  multiply(0, 0, kLanes);
+  multiply(0, 0, kSquarePlane);
   waiting_ = 0;
   left_is_exact_ = true;
 }
@@ -81,11 +86,15 @@ bool BatchSum::finish(std::vector<Estimate>& tensor) {
     Lanes total{};
     for (int lane = 0; lane < kLanes; ++lane) total[lane] = sums_[lane * size + at];
     Estimate& estimate = tensor[view_.at(at / view_.columns, at % view_.columns)];
-    const double squares = sums_[kLanes * size + at];
+    const double squares = sums_[kSquarePlane * size + at];
     const double before = std::abs(estimate.value);
     estimate.value += total[0];
     estimate.variance += variance(total);
-    if (squares == 0 && total[0] == 0) continue;
+    // Where both factors are next to zero, the product of their errors is all that there is.
+    const double crossed = sums_[kSpreadPlane * size + at];
+    estimate.own.worst += kSpreadsOfCurvature * kSpreadsOfCurvature * crossed;
+    estimate.own.likely += crossed;
+    if (squares == 0 && crossed == 0 && total == Lanes{}) continue;
 
     const double most = std::sqrt(count * squares) + std::abs(total[0]) * kOwn;
     const double typical = std::sqrt(total[0] * total[0] + squares) + before;

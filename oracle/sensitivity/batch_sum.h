@@ -48,8 +48,8 @@ class BatchSum {
   Repeats left_repeats_, right_repeats_;
   Index waiting_ = 0;
   bool left_is_exact_ = true;
-  std::vector<double> left_, right_;  ///< Rows that wait, lane by lane.
-  std::vector<double> sums_;          ///< Each lane, and then the sum of the terms' squares.
+  std::vector<double> left_, right_;  ///< Rows that wait, lane by lane, and then their spreads.
+  std::vector<double> sums_;          ///< Each lane, the products of the spreads, and the terms' squares.
 };
 
 }  // namespace seqparity::oracle

@@ -22,6 +22,11 @@ inline double variance(const Lanes& value) {
   return squares / kDraws;
 }
 
+inline double spread(const Lanes& value) { return std::sqrt(variance(value)); }
+
+/// Second-order terms are taken at this many spreads.
+inline constexpr double kSpreadsOfCurvature = 2;
+
 inline void add_scaled(Lanes& to, double factor, const Lanes& term) {
   for (int lane = 0; lane < kLanes; ++lane) to[lane] += factor * term[lane];
 }

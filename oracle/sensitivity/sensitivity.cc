@@ -114,11 +114,12 @@ Probes Sensitivity::probes_for(const Result& result, const std::vector<Outlier>&
                                Lanes& moved) const {
   Probes probes;
   const auto weigh = [&](const std::string& name, Index at, const Lanes& shares) {
-    const Ball& ball = bounds_.tensors.at(name).balls.cells()[at];
+    Ball ball = bounds_.tensors.at(name).balls.cells()[at];
+    ball.rad = std::max(ball.rad, 1e-150);
     const double ratio = signed_ratio(element(result.at(name), at), ball);
     std::vector<Lanes>& weights = probes.try_emplace(name, result.at(name).size()).first->second;
     if (ratio == 0) return;
-    add_scaled(weights[at], std::copysign(1 / std::max(ball.rad, 1e-150), ratio), shares);
+    add_scaled(weights[at], std::copysign(1 / ball.rad, ratio), shares);
     add_scaled(moved, std::abs(ratio), shares);
   };
   for (int lane = 0; lane < std::min<Index>(kSingles, std::ssize(outliers)); ++lane) {

@@ -11,16 +11,12 @@ namespace {
 
 /// A kernel's value may lie this many spreads from the exact one.
 constexpr double kSpreadsToAKink = 4;
-/// Second-order terms are taken at this many.
-constexpr double kSpreadsOfCurvature = 2;
-
-double spread(const Lanes& value) { return std::sqrt(variance(value)); }
 
 Radius widened(Radius radius, double more) { return {radius.worst + more, radius.likely + more}; }
 
 /// The second-order term of a product of two values that are both off.
 double cross_term(const Lanes& a, const Lanes& b) {
-  return kSpreadsOfCurvature * kSpreadsOfCurvature * std::sqrt(variance(a) * variance(b));
+  return kSpreadsOfCurvature * kSpreadsOfCurvature * spread(a) * spread(b);
 }
 
 bool is_smooth(Activation kind) { return kind == Activation::sigmoid || kind == Activation::tanh; }
@@ -130,7 +126,13 @@ void Sites::settle(NodeId id, Index at, Site site, Lanes& out) {
     site.radius = {site.radius.worst + grid, site.radius.likely + grid / 2};
     add_bias(out, grid / 2, site_of(id));
   }
+  const bool is_inexact_zero = site.value == 0 && (site.radius.worst > 0 || out != Lanes{});
   add_rounding(out, site.radius.likely, place_of(id, at), site_of(id));
+  // It may underflow in a kernel, and without a spread it would be taken for exact from here on.
+  if (is_inexact_zero && spread(out) < radii_.tiny / 2) {
+    site.radius = widened(site.radius, radii_.tiny);
+    add_rounding(out, radii_.tiny, place_of(id, at), site_of(id));
+  }
   open_ = open_ || !(std::abs(site.value) < radii_.rules.contract().huge / 4);
   if (recording_) nodes_[id].sites[at] = site;
 }

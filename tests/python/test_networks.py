@@ -282,3 +282,34 @@ def test_a_relu_lstm_conforms():
         seqparity.run, "lstm", convention="keras", dtype="float32", limits=limits, quick=True
     )
     assert report.passed
+
+
+def saturated_gru():
+    """Slopes that round to zero leave errors whose squares underflow."""
+    rows = [[99.125, 98.375, 98.25], [101.125, 99.125, 101.75], [100.25, 101.5, 100.25]]
+    tensors = {"input": rows, "gate_weight": [[0, 0]], "state_weight": [[1]], "grad_final_hidden": [[0.5]]}
+    tensors = {name: np.array(values, np.float64) for name, values in tensors.items()}
+    return seqparity.Case("gru", tensors | {"offsets": np.array([0, 3])})
+
+
+def saturated_lstm():
+    """A weight's gradient is the product of two values that are nothing but error."""
+    zeros = [[0, 0, 0, 0]]
+    tensors = dict.fromkeys(["input_weight", "weight", "weight_reverse"], zeros) | {
+        "input": [[-800.125], [-800.25]],
+        "input_weight_reverse": [[0.375, -0.375, -0.375, -0.125]],
+        "grad_final_cell": [[0]],
+        "grad_final_cell_reverse": [[-1]],
+    }
+    tensors = {name: np.array(values, np.float32) for name, values in tensors.items()}
+    attributes = {"bidirectional": True, "activation": "sigmoid", "state_activation": "identity"}
+    return seqparity.Case("lstm", tensors | {"offsets": np.array([0, 2])}, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "make"),
+    [("correct/blend-from-candidate", saturated_gru), ("correct/paddle-activations", saturated_lstm)],
+)
+def test_saturated_gates_raise_no_alarm(kernel, make):
+    report = seqparity.replay(kernel, make())
+    assert not report.findings, str(report)
