@@ -1,5 +1,6 @@
 #include "optimized/cpu/stream.h"
 
+#include <functional>
 #include <variant>
 
 #include "core/kernels.h"
@@ -299,6 +300,12 @@ void Stream<T>::steps(Matrix<const T> input, Matrix<T> output) {
   require_size("the number of columns of input", input_width(), input.columns());
   require_size("the number of columns of output", output_width(), output.columns());
   require_size("the number of rows of output", input.rows(), output.rows());
+  if (input.rows() < 0) throw Error("Stream: input has a negative number of rows");
+  const std::less<> is_before;
+  if (is_before(input.data(), output.data() + output.size()) &&
+      is_before(output.data(), input.data() + input.size()) &&
+      (input.data() != output.data() || input.columns() != output.columns()))
+    throw Error("Stream: output overlaps input, but must be apart from it or exactly in its place");
   for (Index first = 0; first < input.rows(); first += kStreamBlock) {
     const Index count = std::min(kStreamBlock, input.rows() - first);
     Grid<const T> from = grid_of(input.slice(first, count));

@@ -15,7 +15,8 @@ namespace seqparity::cpu {
 ///     const std::span<const float> hidden = stream.step(frame);
 ///
 /// Only the constructors and stack() allocate. The other functions take no lock and make no system call, and
-/// throw Error only on a wrong size, before they change anything. One thread may use a stream at a time.
+/// throw Error only on a wrong size or an overlap, before they change anything. One thread may use a stream
+/// at a time.
 template <class T>
 class Stream {
  public:

@@ -136,6 +136,10 @@ TEST_F(StackedStream, NamesWhatDoesNotFit) {
   EXPECT_THAT([&] { stream.restore(four); }, refused("state must be 45, but is 4"));
   EXPECT_THAT([&] { stream.save(four); }, refused("state must be 45, but is 4"));
   EXPECT_THAT([&] { stream.steps(lstm.input, matrix(3, 5)); }, refused("rows of output must be 150"));
+  const Matrix<float> rows = matrix(4, 5);
+  EXPECT_THAT([&] { stream.steps(rows.slice(0, 3), rows.slice(1, 3)); }, refused("overlaps"));
+  EXPECT_NO_THROW(stream.steps(rows.slice(0, 2), rows.slice(2, 2)));
+  EXPECT_THAT([&] { stream.steps(rows.slice(2, -1), rows.slice(2, -1)); }, refused("negative"));
   EXPECT_THAT([&] { stream.stack(cpu::Stream(gru)); }, refused("above must be 5, but is 20"));
   EXPECT_THAT([&] { cpu::Stream(Lstm<float>{}).reset(); }, refused("weight"));
   lstm.h0 = matrix(2, 20);
