@@ -93,7 +93,7 @@ def _checked(
                 f"{name} must be {dtype} {list(shape)} on the CPU, "
                 f"but is {tensor.dtype} {list(tensor.shape)} on {tensor.device}"
             )
-    return [tensor if tensor is None else tensor.contiguous() for tensor in tensors]
+    return [tensor if tensor is None else tensor.contiguous().resolve_neg() for tensor in tensors]
 
 
 def _run(sizes: Sequence[int], batch_sizes: Tensor | None, tensors: list[Tensor | None]) -> None:
@@ -140,31 +140,36 @@ def _forward_shapes(data: Tensor, *others: Any) -> tuple[Tensor, ...]:
     return tuple(data.new_empty(shape or 0) for shape in _output_shapes(sizes, data, training))
 
 
-def _gradient_shapes(inputs: list[Tensor | None], wanted: list[bool], *_: object) -> list[Tensor]:
-    data: Tensor = inputs[0]
+def _gradient_shapes(
+    data: Tensor, h0: Tensor | None, c0: Tensor | None, weights: list[Tensor], wanted: list[bool], *_: object
+) -> list[Tensor]:
     return [
         data.new_empty(tensor.shape if is_wanted and tensor is not None else 0)
-        for tensor, is_wanted in zip(inputs, wanted, strict=True)
+        for tensor, is_wanted in zip([data, h0, c0, *weights], wanted, strict=True)
     ]
 
 
 def _backward(
-    inputs: list[Tensor | None],
+    data: Tensor,
+    h0: Tensor | None,
+    c0: Tensor | None,
+    weights: list[Tensor],
     wanted: list[bool],
     output: Tensor,
     kept: Tensor,
-    upstream: list[Tensor | None],
     batch_sizes: Tensor | None,
     sizes: Sequence[int],
+    *upstream: Tensor | None,
 ) -> list[Tensor]:
+    inputs = [data, h0, c0, *weights]
     inputs = _checked(inputs, _input_shapes(sizes, batch_sizes), output.dtype, "input", "h_0", "c_0")
-    shapes = [shape or (0,) for shape in _output_shapes(sizes, inputs[0], True)]
+    shapes = [shape or (0,) for shape in _output_shapes(sizes, data, True)]
     names = "output", "kept", "grad_output", "grad_h_n", "grad_c_n"
-    output, kept, *upstream = _checked(
+    output, kept, *arriving = _checked(
         [output, kept, *upstream], shapes[::3] + shapes[:3], output.dtype, *names
     )
-    gradients = _gradient_shapes(inputs, wanted)
-    _run(sizes, batch_sizes, [*inputs, output, None, None, kept, *upstream, *gradients])
+    gradients = _gradient_shapes(data, h0, c0, weights, wanted)
+    _run(sizes, batch_sizes, [*inputs, output, None, None, kept, *arriving, *gradients])
     return gradients
 
 
@@ -179,7 +184,7 @@ def _differentiate(ctx: Any, *upstream: Tensor | None) -> tuple[Any, ...]:
     batch_sizes, output, kept, *inputs = ctx.saved_tensors
     wanted = [*ctx.needs_input_grad[:3], *ctx.needs_input_grad[3]]
     found = torch.ops.seqparity.recurrent_layer_backward(
-        inputs, wanted, output, kept, upstream[:3], batch_sizes, ctx.sizes
+        *inputs[:3], inputs[3:], wanted, output, kept, batch_sizes, ctx.sizes, *upstream[:3]
     )
     gradients = [gradient if is_wanted else None for gradient, is_wanted in zip(found, wanted, strict=True)]
     return *gradients[:3], gradients[3:], None, None, None
@@ -198,10 +203,12 @@ torch.library.define(
 torch.library.impl(_LAYER, "default", _forward)
 torch.library.register_fake(_LAYER, _forward_shapes)
 torch.library.register_autograd(_LAYER, _differentiate, setup_context=_keep_for_backward)
+# Autograd overlooks a list that holds a None, and would give second derivatives of zero.
 torch.library.define(
     _BACKWARD,
-    "(Tensor?[] inputs, bool[] wanted, Tensor output, Tensor kept, Tensor?[] upstream, Tensor? batch_sizes,"
-    " SymInt[] sizes) -> Tensor[]",
+    "(Tensor input, Tensor? h0, Tensor? c0, Tensor[] weights, bool[] wanted, Tensor output, Tensor kept,"
+    " Tensor? batch_sizes, SymInt[] sizes, Tensor? grad_output, Tensor? grad_h_n, Tensor? grad_c_n)"
+    " -> Tensor[]",
 )
 torch.library.impl(_BACKWARD, "default", _backward)
 torch.library.register_fake(_BACKWARD, _gradient_shapes)

@@ -25,14 +25,16 @@ class _Recurrent(torch.nn.RNNBase):  # type: ignore[misc]
             output, finals = self._run_stack(data, states, batch_sizes, len(batch_sizes), sequences)
             finals = [self.permute_hidden(final, restored) for final in finals]
             return PackedSequence(output, batch_sizes, order, restored), finals
+        if batch.dim() not in (2, 3) or batch.shape[-1] != self.input_size:
+            raise Error(
+                f"input must have 2 or 3 dimensions and {self.input_size} features, not {list(batch.shape)}"
+            )
         if batch.dim() == 2:
             self._check_states(states)
             axis = 0 if self.batch_first else 1
             states = [state if state is None else state.unsqueeze(1) for state in states]
             output, finals = self._run_stack(batch.unsqueeze(axis), states, None, len(batch), 1)
             return output.squeeze(axis), [final.squeeze(1) for final in finals]
-        if batch.dim() != 3:
-            raise Error(f"input must have 2 or 3 dimensions, but has {batch.dim()}")
         first, second, _ = batch.shape
         steps, sequences = (second, first) if self.batch_first else (first, second)
         self._check_states(states, sequences)
@@ -56,6 +58,11 @@ class _Recurrent(torch.nn.RNNBase):  # type: ignore[misc]
         depth, directions = self.num_layers, 1 + self.bidirectional
         hidden_width = self.proj_size or self.hidden_size
         weights = [getattr(self, name) for name in self._flat_weights_names]
+        dtype = weights[0].dtype
+        if torch.is_autocast_enabled("cpu"):
+            data, *states = (each if each is None else each.to(dtype) for each in (data, *states))
+        if data.dtype != dtype:
+            raise Error(f"input is {data.dtype}, but the module's weights are {dtype}")
         count = len(weights) // depth
         finals = []
         for layer in range(depth):
@@ -80,6 +87,9 @@ class _Recurrent(torch.nn.RNNBase):  # type: ignore[misc]
                 data, own[0], own[1], weights[layer * count : (layer + 1) * count], batch_sizes, sizes
             )
             finals.append(last[: len(states)])
+        if data.requires_grad:
+            # Backward reads the output, and the caller may change it in place.
+            data = data.clone()
         return data, finals[0] if depth == 1 else [torch.cat(parts) for parts in zip(*finals, strict=True)]
 
 
@@ -119,8 +129,10 @@ def swap(model: _Model) -> _Model:
     """Turns every torch.nn.GRU and torch.nn.LSTM in a model, or the model itself, into ours, in place.
 
     They keep their parameters and hooks, so an optimiser goes on working. Raises Error, and changes nothing,
-    if the model has a subclass of either, whose own code would be lost.
+    if the model has a subclass of either, whose own code would be lost, or one whose `forward` was replaced.
     """
+    if not isinstance(model, torch.nn.Module):
+        raise Error(f"swap takes a torch.nn.Module, not a {type(model).__name__}")
     ours = {torch.nn.GRU: GRU, torch.nn.LSTM: LSTM}
     found = [pair for pair in torch.nn.Module.named_modules(model) if isinstance(pair[1], tuple(ours))]
     for path, module in found:
@@ -129,6 +141,8 @@ def swap(model: _Model) -> _Model:
                 f"{path or 'the model'} is a {type(module).__name__}, a subclass of PyTorch's module. "
                 "Derive it from seqparity.nn's instead, or swap before you add a parametrisation"
             )
+        if "forward" in vars(module):
+            raise Error(f"the forward of {path or 'the model'} has been replaced; swap before you wrap it")
     for _, module in found:
         module.__class__ = ours[type(module)]
     return model

@@ -1,5 +1,6 @@
 """seqparity.nn, and the example that streams a module's weights."""
 
+import contextlib
 import copy
 import io
 import itertools
@@ -177,6 +178,10 @@ def test_swap_keeps_parameters_and_hooks_or_changes_nothing():
         nn.swap(model)
     assert type(model.a) is torch.nn.GRU
     del model["own"]
+    model.b[0].forward = model.b[0].forward
+    with pytest.raises(seqparity.Error, match=r"forward of b\.0"):
+        nn.swap(model)
+    del model.b[0].forward
     assert nn.swap(model) is model
     assert (type(model.a), type(model.b[0])) == (nn.GRU, nn.LSTM)
     assert all(ours is theirs for ours, theirs in zip(model.parameters(), parameters, strict=True))
@@ -237,6 +242,24 @@ def test_other_threads_run_meanwhile():
         call.join()
 
 
+@pytest.mark.parametrize("saving", [contextlib.nullcontext, torch.autograd.graph.save_on_cpu])
+def test_its_output_may_be_changed_in_place(saving):
+    module, data = nn.GRU(3, 4), torch.randn(5, 2, 3)
+    with saving():
+        loss = module(data)[0].relu_().sum()
+    expected = torch.autograd.grad(module(data)[0].relu().sum(), module.weight_hh_l0)
+    assert_identical(torch.autograd.grad(loss, module.weight_hh_l0), expected)
+
+
+@torch.no_grad()
+def test_it_takes_autocast_s_results_and_lazily_negated_ones():
+    module, data = nn.GRU(3, 4), torch.randn(5, 2, 3).bfloat16()
+    expected = module(data.float())
+    with torch.autocast("cpu"):
+        assert_identical(module(data), expected)
+    assert_identical(module(torch._neg_view(-data.float())), expected)
+
+
 def test_no_sequences():
     found = everything(nn.LSTM(3, 4, bidirectional=True), torch.randn(5, 0, 3))
     assert [list(each.shape) for each in found[:2]] == [[5, 0, 8], [2, 0, 4]]
@@ -251,16 +274,19 @@ def second_derivative(module, data):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda module, data: module(data[..., :2]), r"input must be torch.float32 \[5, 2, 3\]"),
+        (lambda module, data: module(data[..., :2]), r"3 features, not \[5, 2, 2\]"),
         (lambda module, data: module(data[None]), "2 or 3 dimensions"),
         (lambda module, data: module(data[:0]), "at least 1 step"),
         (lambda module, data: module(data, torch.ones(2, 2, 4)), r"h_0 must be \[1, 2, 4\]"),
-        (lambda module, data: module(data.double()), "a weight must be torch.float64"),
+        (lambda module, data: module(data.double()), "input is torch.float64"),
         (lambda module, data: module.bfloat16()(data.bfloat16()), "float32 and float64"),
         (lambda module, data: module.to("meta")(data), "on the CPU"),
         (lambda module, data: module(rnn.PackedSequence(data[:, 0], torch.tensor([2, 3]))), "batch_sizes"),
         (lambda module, data: module(rnn.PackedSequence(data[:, 0], torch.tensor([3, 3]))), "input must be"),
         (second_derivative, "second derivatives"),
+        (lambda module, data: torch.autograd.functional.jvp(module, data, data), "second derivatives"),
+        (lambda module, data: torch.autograd.functional.jvp(lambda x: module(x)[0], data, data), "second"),
+        (lambda module, data: nn.swap([module]), "not a list"),
         (lambda module, data: torch.func.jvp(module, (data,), (data,)), "forward-mode"),
         (lambda module, data: torch.func.vmap(module)(data), "torch.func"),
     ],
