@@ -163,7 +163,7 @@ class Recurrence {
   }
   /// For each thread, one list of so many row numbers.
   SlotRows<Index> own_list(Index size) {
-    return {workspace_.sheets<Index>(groups_ * members_, 1, size), size, false};
+    return {workspace_.sheets<Index>(Index{groups_} * members_, 1, size), size, false};
   }
   /// Scratch that is the left operand of a product.
   SlotRows<T> shared(Index columns);
