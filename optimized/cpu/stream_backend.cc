@@ -1,3 +1,4 @@
+#include "core/kernels.h"
 #include "optimized/cpu/backends.h"
 #include "optimized/cpu/cpu.h"
 #include "optimized/cpu/simd/routines.h"
