@@ -39,8 +39,20 @@ struct Radius {
 
 /// For each probe, how far the roundings can move it.
 struct Allowance {
-  Lanes worst{};     ///< With every rounding at the end of its range that moves it most.
-  Lanes variance{};  ///< With independent roundings of the likely size.
+  Lanes worst{};           ///< With every rounding at the end of its range that moves it most.
+  Lanes variance{};        ///< With independent roundings of the likely size.
+  Lanes up{}, outwards{};  ///< With all errors that may lean one way doing so.
+
+  /// What the draws estimate, of which one leans each way.
+  double spread(int lane) const {
+    return std::sqrt(variance.at(lane) +
+                     (up.at(lane) * up.at(lane) + outwards.at(lane) * outwards.at(lane)) / kDraws);
+  }
+
+  void add_bias(const Lanes& adjoint, double amount, double value) {
+    add_scaled(up, amount, adjoint);
+    add_scaled(outwards, std::copysign(amount, value), adjoint);
+  }
 
   void add(const Lanes& adjoint, const Radius& radius) {
     for (int lane = 0; lane < kLanes; ++lane) {

@@ -150,8 +150,7 @@ Verdict Sensitivity::weigh(const Result& result, Direction direction, bool certi
   bool unlikely = false;
   for (int lane = 0; lane < kLanes; ++lane) {
     certain = certain || moved.at(lane) > kCertainExcess * allowance.worst.at(lane);
-    unlikely =
-        unlikely || (lane < kSingles && moved.at(lane) > kSpreads * std::sqrt(allowance.variance.at(lane)));
+    unlikely = unlikely || (lane < kSingles && moved.at(lane) > kSpreads * allowance.spread(lane));
   }
   if (!certain && !unlikely && std::ssize(outliers) > kSingles && outliers[kSingles].ratio > kMostByChance)
     return Verdict::inconclusive;

@@ -124,8 +124,9 @@ void Sites::settle(NodeId id, Index at, Site site, Lanes& out) {
   if (const double grid = nodes_[id].grid; grid > 0) {
     // Truncation is rounding with a lean of half a step.
     site.radius = {site.radius.worst + grid, site.radius.likely + grid / 2};
-    add_bias(out, grid / 2, site_of(id));
+    site.bias += grid / 2;
   }
+  if (site.bias > 0) add_bias(out, site.bias, site_of(id));
   const bool is_inexact_zero = site.value == 0 && (site.radius.worst > 0 || out != Lanes{});
   add_rounding(out, site.radius.likely, place_of(id, at), site_of(id));
   // It may underflow in a kernel, and without a spread it would be taken for exact from here on.
@@ -284,12 +285,17 @@ void Sites::product(NodeId id) {
               radii_.product(out[at][0], squares_[at], terms, longest_.at(node.backward ? 1 : 0))};
     const double quantised = weight.error > 0 ? weight.error * std::sqrt(data_squares[at % live_]) : 0;
     site.radius.worst += (weight.rounding * root + quantised) * std::sqrt(terms);
+    // Truncation shrinks every product.
+    site.bias = radii_.operand * std::abs(site.value);
     settle(id, at, site, out[at]);
     open_ = open_ || !(root < radii_.rules.contract().huge / 4);
     if (weight.rounding == 0 && quantised == 0) continue;
-    // A rounded weight is wrong alike at every step, and truncation shrinks every product.
-    add_noise(out[at], weight.rounding / 2 * root + quantised, ~place_of(id, at), site_of(id) + at / live_);
-    add_bias(out[at], radii_.operand * std::abs(site.value), site_of(id));
+    // A rounded weight is wrong alike at every step.
+    const double of_weight = weight.rounding / 2 * root + quantised;
+    add_noise(out[at], of_weight, ~place_of(id, at), site_of(id) + at / live_);
+    if (!recording_) continue;
+    double& likely = nodes_[id].sites[at].radius.likely;
+    likely = std::hypot(likely, of_weight);
   }
 }
 
@@ -351,10 +357,8 @@ void Sites::activate(NodeId id) {
     const double curvature =
         reach < 0.25 ? std::min(2 * slope * (1 + 3 * reach), most_curvature) : most_curvature;
     const double radius = error + radii_.stored * std::abs(y) + radii_.tiny + curvature / 2 * reach * reach;
-    return Site{y, {radius, radius}, {slope}};
+    return Site{y, {radius, radius}, {slope}, error};
   });
-  Lanes* out = value(id);
-  for (Index at = 0; at < graph_[id].width * live_; ++at) add_bias(out[at], error, site_of(id));
 }
 
 /// Near the kink, a kernel may be on either side.
@@ -423,8 +427,11 @@ void Sites::pull(NodeId id, Allowance& allowance) {
   if (is_view(node.op) || held.zero) return;
   const Lanes* from = adjoint(id);
   const Index count = node.width * live_;
-  for (Index at = 0; node.op != Op::concat && at < count; ++at)
-    allowance.add(from[at], held.sites[at].radius);
+  for (Index at = 0; node.op != Op::concat && at < count; ++at) {
+    const Site& site = held.sites[at];
+    allowance.add(from[at], site.radius);
+    if (site.bias > 0) allowance.add_bias(from[at], site.bias, site.value);
+  }
   if (node.op == Op::product) return pull_product(id, allowance);
   const bool passes_on = is_sum(node.op) || node.op == Op::concat;
   for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {

@@ -43,6 +43,7 @@ class Sites {
     double value = 0;
     Radius radius;
     std::array<double, 3> slopes{};
+    double bias = 0;  ///< How far its errors may lean one way.
   };
   struct Held {
     NodeId owner = -1;  ///< The node whose memory it is a view of, or itself.

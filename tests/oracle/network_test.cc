@@ -98,11 +98,11 @@ TEST(Network, AConstantInputRepeatsItsRoundingsAndStillPasses) {
 }
 
 // The tangents and the adjoints are two implementations of one linear map.
-TEST(Network, TheAdjointsGiveTheSpreadsThatTheDrawsDo) {
+void expect_equal_spreads(const char* contract_name) {
   for (const Layer* layer : stackable()) {
     const Case subject = network(*layer, 2, true, {{"width", "4"}}, {6, 3}, DType::bfloat16);
     const Result result = truth(subject, subject.dtype);
-    Contract contract = parse_contract("float16-eager");
+    Contract contract = parse_contract(contract_name);
     contract.storage = subject.dtype;
     oracle::Linearisation linear(subject, result, contract, nullptr, {});
     const oracle::Estimates estimates = linear.estimates();
@@ -115,12 +115,18 @@ TEST(Network, TheAdjointsGiveTheSpreadsThatTheDrawsDo) {
       for (int lane = 0; lane < oracle::kLanes; ++lane) {
         const oracle::Estimate& estimate = estimates.at(name)[lane * tensor.size() / oracle::kLanes];
         drawn_variance += estimate.variance + estimate.own.likely * estimate.own.likely;
-        exact_variance += allowance.variance[lane];
-        EXPECT_GE(allowance.worst[lane], std::sqrt(allowance.variance[lane])) << name;
+        exact_variance += allowance.spread(lane) * allowance.spread(lane);
+        EXPECT_GE(allowance.worst[lane], allowance.spread(lane)) << name;
       }
-      EXPECT_NEAR(std::log2(drawn_variance / exact_variance), 0, 2) << layer->name << " " << name;
+      EXPECT_NEAR(std::log2(drawn_variance / exact_variance), 0, 2)
+          << contract_name << " " << layer->name << " " << name;
     }
   }
+}
+
+TEST(Network, TheAdjointsGiveTheSpreadsThatTheDrawsDo) {
+  expect_equal_spreads("float16-eager");
+  expect_equal_spreads("tf32");
 }
 
 TEST(Network, AChaoticOneIsToldHowManyStepsCanBeJudged) {
