@@ -32,6 +32,7 @@ from markdown_it.token import Token
 ROOT = Path(__file__).resolve().parent.parent
 MARKS = ("skip", "from", "file", "before", "after", "exit")
 SECONDS_A_COMMAND = 600
+REFUSED = 2
 
 
 class Failure(Exception):
@@ -39,19 +40,19 @@ class Failure(Exception):
 
 
 def run(script: str, folder: Path, *, status: int = 0, python: bool = False) -> str:
-    """Gives all that it printed."""
+    """Gives what it printed. Standard error counts only for a refusal: a slow run shows progress there."""
     interpreter = [sys.executable] if python else ["bash", "-euo", "pipefail"]
     done = subprocess.run(
         ["timeout", str(SECONDS_A_COMMAND), *interpreter, "-c", script],
         cwd=folder,
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        capture_output=True,
         text=True,
     )
     if done.returncode != status:
-        raise Failure(f"expected status {status}, but got {done.returncode} from\n{script}\n{done.stdout}")
-    return done.stdout
+        printed = done.stdout + done.stderr
+        raise Failure(f"expected status {status}, but got {done.returncode} from\n{script}\n{printed}")
+    return done.stdout + (done.stderr if status == REFUSED else "")
 
 
 def check_transcript(transcript: str, folder: Path, status: int) -> None:
