@@ -17,7 +17,7 @@ class PlainRun final : public KernelRun {
  private:
   void* place(const TensorSpec& spec, const Shape& shape, const Tensor* contents, bool fresh) override {
     Tensor& tensor = memory_[spec.name];
-    if (fresh) tensor = contents ? *contents : Tensor(spec.integer() ? DType::int64 : subject_->dtype, shape);
+    if (fresh) tensor = contents ? *contents : Tensor(type_of(spec, subject_->dtype), shape);
     return tensor.bytes().data();
   }
 
@@ -148,7 +148,7 @@ void KernelRun::call(Passes passes) {
   for (const auto& [name, buffer] : call.tensors) {
     const TensorSpec& spec = subject_->layer->tensor(name);
     if (!passes.writes(spec.role) || !contains(wanted, name) || contains(left_out, name)) continue;
-    Tensor& tensor = result_[name] = Tensor(spec.integer() ? DType::int64 : subject_->dtype, buffer.shape);
+    Tensor& tensor = result_[name] = Tensor(type_of(spec, subject_->dtype), buffer.shape);
     std::copy_n(static_cast<const std::byte*>(buffer.data), tensor.bytes().size(), tensor.bytes().begin());
   }
   inspect(call);

@@ -28,7 +28,7 @@ const TensorSpec& spec_of(const Case& subject, const std::string& name, bool ret
 }
 
 void check_type(const Case& subject, const TensorSpec& spec, const Tensor& tensor, bool any_real_type) {
-  const DType needed = spec.integer() ? DType::int64 : subject.dtype;
+  const DType needed = type_of(spec, subject.dtype);
   if (tensor.dtype() == needed || (any_real_type && !spec.integer() && tensor.dtype() != DType::int64))
     return;
   refuse(subject, text(spec.name, " is ", name_of(tensor.dtype()), ", but must be ", name_of(needed)));
@@ -111,12 +111,16 @@ Case part_of(const Case& network, int part) {
   return single;
 }
 
+DType type_of(const TensorSpec& spec, DType dtype) {
+  if (spec.integer()) return DType::int64;
+  return spec.wide && size_of(dtype) == 2 ? DType::float32 : dtype;
+}
+
 Case converted(Case subject, DType dtype) {
   subject.dtype = dtype;
   for (Tensors* tensors : {&subject.tensors, &subject.initial}) {
-    for (auto& [name, tensor] : *tensors) {
-      if (tensor.dtype() != DType::int64) tensor = tensor.converted(dtype);
-    }
+    for (auto& [name, tensor] : *tensors)
+      tensor = tensor.converted(type_of(subject.layer->tensor(name), dtype));
   }
   return subject;
 }

@@ -21,7 +21,7 @@ enum class Placement {
 /// One problem for one layer, with everything else that replays a failure.
 struct Case {
   const Layer* layer = nullptr;
-  DType dtype = DType::float32;  ///< Of every real tensor.
+  DType dtype = DType::float32;  ///< Of every real tensor but the wide ones.
   Attributes attributes;
   Tensors tensors;  ///< Inputs and upstream gradients.
 
@@ -64,6 +64,9 @@ struct Case {
 
   bool operator==(const Case&) const = default;
 };
+
+/// The type of a tensor in a case whose own type is `dtype`.
+DType type_of(const TensorSpec& spec, DType dtype);
 
 /// The case with its real tensors rounded to another type.
 Case converted(Case subject, DType dtype);

@@ -13,6 +13,7 @@ Steps::Steps(const Layer& layer, const Attributes& attributes, const Sizes& size
   if (layer.recurrent) {
     const Offsets given = offsets_in(output.offsets);
     offsets_ = streaming ? std::vector<Index>{0, rows} : std::vector<Index>(given.begin(), given.end());
+    if (graph.chunk > 1) offsets_ = {0, (rows + graph.chunk - 1) / graph.chunk};
     layout_ = sequence_to_batch(offsets_, attributes.reverse);
     return;
   }

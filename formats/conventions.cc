@@ -12,7 +12,7 @@ namespace {
 using Padding = Translator::Padding;
 
 const AttributeSpec& conventions() {
-  static const AttributeSpec spec{"convention", {"paddle", "onnx", "pytorch", "keras"}};
+  static const AttributeSpec spec{"convention", {"paddle", "onnx", "pytorch", "keras", "fla"}};
   return spec;
 }
 

@@ -11,5 +11,6 @@ const Layer& lstm_step_layer();
 const Layer& seq_concat_layer();
 const Layer& outer_product_layer();
 const Layer& rnn_layer();
+const Layer& linear_attention_layer();
 
 }  // namespace seqparity

@@ -62,6 +62,11 @@ void with_choice(Self& attributes, std::string_view name, const Visitor& visit) 
   if (name == "linear_before_reset") return visit(attributes.linear_before_reset);
   if (name == "input_forget") return visit(attributes.input_forget);
   if (name == "bidirectional") return visit(attributes.bidirectional);
+  if (name == "decay_per_key") return visit(attributes.decay_per_key);
+  if (name == "normalize") return visit(attributes.normalize);
+  if (name == "key_heads") return visit(attributes.key_heads);
+  if (name == "values_per_key") return visit(attributes.values_per_key);
+  if (name == "queries_per_key") return visit(attributes.queries_per_key);
   if (name == "num_layers") return visit(attributes.last_layer);
   if (name == "schedule") return visit(attributes.schedule);
   if (name == "gate_activation") return visit(attributes.gate_activation);
@@ -82,10 +87,13 @@ std::array<NumberField, 2> parameter_fields(std::string_view activation) {
 NumberField number_field(std::string_view name) {
   if (name == "clip") return &Attributes::clip;
   if (name == "dropout") return &Attributes::dropout;
+  if (name == "scale") return &Attributes::scale;
+  if (name == "epsilon") return &Attributes::epsilon;
   return parameter_fields(name.substr(0, name.rfind('_')))[name.ends_with("alpha") ? 0 : 1];
 }
 
 std::optional<double> default_number(const AttributeSpec& spec, const Attributes& attributes) {
+  if (spec.name == "epsilon") return Attributes::kEpsilon;
   if (spec.parameter_of.empty()) return std::nullopt;
   const auto activation = static_cast<Activation>(attributes.choice(spec.parameter_of));
   return parameters_of(activation)[spec.name.ends_with("alpha") ? 0 : 1];
@@ -110,6 +118,12 @@ std::optional<double> parse_number(const AttributeSpec& spec, std::string_view v
   if (is_number && (number > 0 || !spec.parameter_of.empty())) return number;
   throw Error(text(spec.name, " must be a ", spec.parameter_of.empty() ? "positive" : "finite",
                    " number or none, but is ", in_quotes(value)));
+}
+
+int parse_count(const AttributeSpec& spec, std::string_view value) {
+  int count = 0;
+  if (std::from_chars(value.begin(), value.end(), count).ptr == value.end() && count > 0) return count;
+  throw Error(text(spec.name, " must be a positive whole number, but is ", in_quotes(value)));
 }
 
 std::vector<std::string> activation_names(Activation first, Activation last) {
@@ -149,7 +163,22 @@ ActivationFunction Attributes::function(std::string_view name) const {
   return {usual.kind, (this->*alpha).value_or(usual.alpha), (this->*beta).value_or(usual.beta)};
 }
 
-AttributeSpec AttributeSpec::flag(std::string name) { return {std::move(name), {"false", "true"}}; }
+AttributeSpec AttributeSpec::flag(std::string name, char symbol) {
+  return {.name = std::move(name), .choices = {"false", "true"}, .symbol = symbol};
+}
+
+AttributeSpec AttributeSpec::count(std::string name, char symbol) {
+  return {.name = std::move(name),
+          .choices = {"1", "2", "3"},
+          .fallback = 1,
+          .kind = Kind::count,
+          .symbol = symbol};
+}
+
+AttributeSpec AttributeSpec::positive(std::string name, std::vector<std::string> drawn) {
+  drawn.emplace(drawn.begin(), kNone);
+  return {std::move(name), std::move(drawn), 0, Kind::number};
+}
 
 AttributeSpec AttributeSpec::basic_activation(std::string name, Activation fallback) {
   return {std::move(name), activation_names(Activation::identity, Activation::relu),
@@ -169,7 +198,7 @@ AttributeSpec AttributeSpec::paddle_activation(std::string name) {
 }
 
 AttributeSpec AttributeSpec::threshold(std::string name) {
-  return {std::move(name), {std::string(kNone), "0.25", "0.75", "1.5"}, 0, Kind::number};
+  return positive(std::move(name), {"0.25", "0.75", "1.5"});
 }
 
 std::vector<std::string> AttributeSpec::all_values() const {
@@ -182,6 +211,7 @@ std::string AttributeSpec::value_in(const Attributes& attributes) const {
   if (kind == Kind::number)
     return number_text(attributes.number(name) ? attributes.number(name) : default_number(*this, attributes));
   const int number = attributes.choice(name);
+  if (kind == Kind::count) return text(number);
   return kind == Kind::activation ? std::string(kActivationNames.at(number)) : choices.at(number);
 }
 
@@ -191,11 +221,13 @@ bool AttributeSpec::is_default_in(const Attributes& attributes) const {
 }
 
 bool AttributeSpec::is_extra_in(const Attributes& attributes) const {
-  return extra ? !is_default_in(attributes) : attributes.choice(name) >= std::ssize(choices);
+  return extra ? !is_default_in(attributes)
+               : kind != Kind::count && attributes.choice(name) >= std::ssize(choices);
 }
 
 void AttributeSpec::set(Attributes& attributes, std::string_view value) const {
   if (kind == Kind::choice) return attributes.choose(name, parse(value));
+  if (kind == Kind::count) return attributes.choose(name, parse_count(*this, value));
   if (kind == Kind::number) {
     attributes.number(name) = parse_number(*this, value);
     if (is_default_in(attributes)) attributes.number(name).reset();
@@ -207,6 +239,7 @@ void AttributeSpec::set(Attributes& attributes, std::string_view value) const {
 }
 
 std::string AttributeSpec::spelled(std::string_view value) const {
+  if (kind == Kind::count) return text(parse_count(*this, value));
   return kind == Kind::number ? number_text(parse_number(*this, value)) : all_values()[parse(value)];
 }
 
@@ -232,6 +265,7 @@ void AttributeSpec::validate(const Attributes& attributes) const {
                      name.substr(parameter_of.size() + 1)));
   }
   const int number = attributes.choice(name);
+  if (kind == Kind::count) return void(number > 0 || parse_count(*this, text(number)) > 0);
   const bool has_name = kind == Kind::activation && number >= 0 && number < std::ssize(kActivationNames);
   if (number >= 0 && number < std::ssize(choices)) return;
   if (has_name && contains(extra_choices, kActivationNames.at(number))) return;

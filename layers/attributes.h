@@ -27,11 +27,16 @@ struct ActivationFunction {
 
 /// The attributes of any layer. Those that a layer does not have keep these values.
 struct Attributes {
+  static constexpr double kEpsilon = 1e-6;
+
   bool reverse = false;
   bool origin_mode = false;
   bool linear_before_reset = false;
   bool input_forget = false;
   bool bidirectional = false;
+  bool decay_per_key = false;
+  bool normalize = false;
+  int key_heads = 1, values_per_key = 1, queries_per_key = 1;
   std::uint8_t last_layer = 0;  ///< num_layers - 1
   Schedule schedule = Schedule::batch;
   Activation gate_activation = Activation::sigmoid;
@@ -39,11 +44,12 @@ struct Attributes {
   Activation state_activation = Activation::tanh;
   std::optional<double> clip;
   std::optional<double> dropout;
+  std::optional<double> scale, epsilon;
   std::optional<double> gate_activation_alpha, gate_activation_beta;
   std::optional<double> activation_alpha, activation_beta;
   std::optional<double> state_activation_alpha, state_activation_beta;
 
-  /// A flag or an enum by name, as its number.
+  /// A flag, a count or an enum by name, as its number.
   int choice(std::string_view name) const;
   void choose(std::string_view name, int number);
   std::optional<double>& number(std::string_view name);
@@ -56,13 +62,13 @@ struct Attributes {
 
 /// One attribute of a layer. Its values cross as text: "true", "tanh", "0.25" or, for a number, "none".
 struct AttributeSpec {
-  enum class Kind : std::uint8_t { choice, activation, number };
+  enum class Kind : std::uint8_t { choice, activation, number, count };
 
   std::string name;
   /// The values that `any` stands for: "false" and "true", or the first of an enum in its order. Of a number,
-  /// "none" and those that generators draw.
+  /// "none" and those that generators draw; of a count, only those.
   std::vector<std::string> choices;
-  int fallback = 0;  ///< The default among them.
+  int fallback = 0;  ///< The default, as Attributes::choice() gives it.
   Kind kind = Kind::choice;
   /// Further values, which reach only a kernel that names them.
   std::vector<std::string> extra_choices;
@@ -71,17 +77,22 @@ struct AttributeSpec {
   std::string parameter_of;  ///< For an alpha or a beta: its activation attribute.
   bool of_network = false;   ///< It says how copies of the layer are stacked, and changes no equation.
 
-  static AttributeSpec flag(std::string name);
+  char symbol = 0;  ///< The size that a count is, or that is known if a flag is set.
+
+  static AttributeSpec flag(std::string name, char symbol = 0);
+  /// A whole number from 1 on.
+  static AttributeSpec count(std::string name, char symbol);
+  /// A positive number, or none.
+  static AttributeSpec positive(std::string name, std::vector<std::string> drawn);
   /// identity, sigmoid, tanh or relu.
   static AttributeSpec basic_activation(std::string name, Activation fallback);
   /// Those, with the rest of ONNX's as extras.
   static AttributeSpec onnx_activation(std::string name, Activation fallback);
   /// Paddle's sixteen.
   static AttributeSpec paddle_activation(std::string name);
-  /// A positive number, or none.
   static AttributeSpec threshold(std::string name);
 
-  const std::string& default_value() const { return choices[fallback]; }
+  const std::string& default_value() const { return choices[kind == Kind::count ? 0 : fallback]; }
   std::vector<std::string> all_values() const;
   /// An alpha or a beta that is unset is its activation's default, and "none" if that has no such parameter.
   std::string value_in(const Attributes& attributes) const;

@@ -34,8 +34,11 @@ class Differentiator {
     std::vector<NodeId> roots;
     for (int index = 0; index < std::ssize(graph_.states); ++index) {
       const NodeId updated = roots.emplace_back(graph_.states[index].updated);
-      give(updated,
-           graph_.add({.op = Op::carried, .width = graph_[updated].width, .state = index, .backward = true}));
+      give(updated, graph_.add({.op = Op::carried,
+                                .width = graph_[updated].width,
+                                .precision = gradient_precision(updated),
+                                .state = index,
+                                .backward = true}));
     }
     for (const Output& output : graph_.outputs) {
       if (layer_.find_tensor("grad_" + output.tensor) == nullptr) continue;
@@ -77,7 +80,25 @@ class Differentiator {
   NodeId sum_of_shares(NodeId id) {
     std::vector<NodeId> terms;
     for (const Share& share : shares_[id]) terms.push_back(value_of(share));
-    return add(Op::sum, std::move(terms));
+    const NodeId total = add(Op::sum, std::move(terms));
+    graph_[total].precision = gradient_precision(id);
+    return total;
+  }
+
+  Precision gradient_precision(NodeId id) const {
+    return graph_[id].precision == Precision::state ? Precision::state : Precision::stored;
+  }
+
+  NodeId constant(double number, NodeId like) {
+    return graph_.add({.width = graph_[like].width, .number = number, .backward = true});
+  }
+
+  /// The part of an operand's gradient that comes through a contraction with `other`.
+  NodeId contracted(const Contraction& forward, int slot, NodeId gradient, NodeId other) {
+    const NodeId id = add(Op::contraction, {gradient, other});
+    graph_[id].contraction = forward.gradient(slot);
+    graph_[id].width = forward.width(slot);
+    return id;
   }
 
   NodeId gradient_of(NodeId id) {
@@ -150,6 +171,27 @@ class Differentiator {
           graph_[share].transposed = side == b;
           give(side, share);
         }
+        break;
+      case Op::contraction:
+        for (const int slot : {0, 1}) {
+          const NodeId share = contracted(node.contraction, slot, gradient, node.operands[1 - slot]);
+          graph_[share].precision = gradient_precision(node.operands[slot]);
+          give(node.operands[slot], share);
+        }
+        break;
+      case Op::inverse:
+        give(a, contracted(node.contraction, 0, contracted(node.contraction, 1, gradient, id), id));
+        break;
+      case Op::subtract:
+        give(a, gradient);
+        give(b, gradient, constant(-1, b));
+        break;
+      case Op::exp:
+        give(a, gradient, id);
+        break;
+      case Op::rsqrt:
+        give(a, gradient,
+             add(Op::multiply, {add(Op::multiply, {constant(-0.5, id), id}), add(Op::multiply, {id, id})}));
         break;
       case Op::multiply:
         give(a, gradient, b);
@@ -233,7 +275,7 @@ class Differentiator {
         add_gradient(Gradient::Kind::joined, side, gradient);
     } else if (node.op == Op::rows) {
       add_gradient(Gradient::Kind::rows, node.tensor, as_derived(gradient_of(id)));
-    } else {
+    } else if (node.op == Op::parameter) {
       add_gradient(Gradient::Kind::parameter, node.tensor, gradient_of(id));
     }
   }

@@ -4,8 +4,8 @@
 
 namespace seqparity {
 
-/// Whose names, shapes and gate order the tensors of `gru` and `lstm` have. `paddle` is our own.
-enum class Convention { paddle, onnx, pytorch, keras };
+/// Whose names, shapes and gate order a layer's tensors have. `paddle` is our own.
+enum class Convention { paddle, onnx, pytorch, keras, fla };
 
 /// How the rows of a ragged batch are stored.
 enum class Layout {

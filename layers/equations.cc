@@ -20,7 +20,21 @@ Index block_count(const TensorSpec& spec) { return std::max<Index>(std::ssize(sp
 }  // namespace
 
 Value operator+(Value a, Value b) { return apply(Op::add, {a, b}); }
+Value operator-(Value a, Value b) { return apply(Op::subtract, {a, b}); }
 Value operator*(Value a, Value b) { return apply(Op::multiply, {a, b}); }
+Value exp(Value a) { return apply(Op::exp, {a}); }
+Value rsqrt(Value a) { return apply(Op::rsqrt, {a}); }
+
+Value wide(Value value) {
+  node_of(value).precision = Precision::wide;
+  return value;
+}
+
+Value as_state(Value value) {
+  node_of(value).precision = Precision::state;
+  return value;
+}
+
 Value sum(const std::vector<Value>& terms) { return apply(Op::sum, terms); }
 Value blend(Value from, Value to, Value share) { return apply(Op::blend, {from, to, share}); }
 
@@ -47,8 +61,42 @@ std::vector<Value> blocks(Value whole, Index count) {
   return parts;
 }
 
+Value Equations::constant(double number, Value like, std::string_view attribute) {
+  return add({.width = like.id >= 0 ? graph_[like.id].width : 1,
+              .number = number,
+              .attribute = std::string(attribute)});
+}
+
+Value Equations::table(std::string_view axes, const std::function<double(Index)>& element) {
+  Node node{.width = 1};
+  for (const char axis : axes) node.width *= size(axis);
+  for (Index at = 0; at < node.width; ++at) node.table.push_back(element(at));
+  return add(std::move(node));
+}
+
+Value Equations::einsum(std::string_view subscripts, Value a, Value b) {
+  const Contraction contraction(subscripts, [this](char axis) { return size(axis); });
+  return add({.op = Op::contraction,
+              .width = contraction.width(2),
+              .operands = {a.id, b.id},
+              .contraction = contraction});
+}
+
+Value Equations::inverse(const std::string& axes, Value lower) {
+  const Value result = apply(Op::inverse, {lower});
+  const std::string batch = axes.substr(0, axes.size() - 2);
+  node_of(result).first = size(axes.back());
+  // The product of two such matrices, which backward needs.
+  node_of(result).contraction = {batch + "tm," + batch + "ms->" + batch + "ts",
+                                 [this](char axis) { return size(axis); }};
+  return result;
+}
+
 Value Equations::rows(std::string_view tensor) {
-  return add({.op = Op::rows, .width = shape_of(tensor).back(), .tensor = std::string(tensor)});
+  return add({.op = Op::rows,
+              .width = graph_.chunk * shape_of(tensor).back(),
+              .tensor = std::string(tensor),
+              .precision = layer_.tensor(tensor).wide ? Precision::wide : Precision::stored});
 }
 
 Value Equations::joined(std::string_view first, std::string_view second) {
@@ -87,6 +135,7 @@ WeightView Equations::weight(std::string_view tensor, Index rows, Index columns,
 Value Equations::state(std::string_view name, std::string_view initial, std::string_view final) {
   const Value value = add({.op = Op::previous,
                            .width = shape_of(initial).back(),
+                           .precision = layer_.tensor(initial).wide ? Precision::state : Precision::stored,
                            .state = static_cast<int>(graph_.states.size())});
   graph_.states.push_back({std::string(name), std::string(initial), std::string(final), value.id});
   return value;
@@ -112,6 +161,7 @@ Value Equations::update(Value state, Value next) {
   const int index = graph_[state.id].state;
   const Value result = apply(Op::updated, {named(graph_.states[index].name, next)});
   graph_[result.id].state = index;
+  graph_[result.id].precision = graph_[state.id].precision;
   graph_.states[index].updated = result.id;
   return result;
 }

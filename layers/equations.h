@@ -14,7 +14,13 @@ struct Value {
 
 /// Rounded as one formula with the products in it. Terms that share an accumulator are a sum().
 Value operator+(Value a, Value b);
+Value operator-(Value a, Value b);
 Value operator*(Value a, Value b);
+Value exp(Value a);
+Value rsqrt(Value a);
+/// These set the value's Precision.
+Value wide(Value value);
+Value as_state(Value value);
 Value sum(const std::vector<Value>& terms);
 /// (1 - share) * from + share * to
 Value blend(Value from, Value to, Value share);
@@ -31,8 +37,21 @@ class Equations {
       : attributes(of), layer_(layer), sizes_(sizes), graph_(graph) {}
 
   const Attributes& attributes;
-  Index size(char symbol) const { return sizes_[symbol]; }
+  /// Small letters count the steps of a chunk.
+  Index size(char symbol) const { return symbol >= 'a' ? graph_.chunk : sizes_[symbol]; }
   bool has_size(char symbol) const { return sizes_.known(symbol); }
+
+  /// Whether the case has an input that switches a part of the equations on.
+  bool has(std::string_view tensor) const { return sizes_.has(layer_.tensor(tensor)); }
+
+  /// As wide as `like`, or else one element. Findings call it by the name of its `attribute`.
+  Value constant(double number, Value like = {}, std::string_view attribute = "");
+  /// A constant array along some axes, given by flat position.
+  Value table(std::string_view axes, const std::function<double(Index)>& element);
+  /// See Contraction. The letters are sizes.
+  Value einsum(std::string_view subscripts, Value a, Value b);
+  /// The inverse of 1 - lower, for strictly lower triangular matrices along the last two axes.
+  Value inverse(const std::string& axes, Value lower);
 
   Value rows(std::string_view tensor);
   /// Each sequence's rows of one tensor, followed by those of the other.

@@ -41,6 +41,13 @@ Graph forward_graph(const Layer& layer, const Attributes& attributes, const Size
   return graph;
 }
 
+Graph chunk_graph(const Layer& layer, const Attributes& attributes, const Sizes& sizes, Index chunk) {
+  Graph graph{.chunk = chunk};
+  Equations equations(layer, attributes, sizes, graph);
+  layer.chunk_equations(equations);
+  return graph;
+}
+
 std::vector<NodeId> evaluation_order(const Graph& graph, const std::vector<NodeId>& roots, bool backward) {
   std::vector<NodeId> order;
   order.reserve(graph.size());

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "layers/contraction.h"
 #include "layers/layer.h"
 
 namespace seqparity {
@@ -16,7 +17,7 @@ using NodeId = int;
 /// The operands are a, b and c. All is elementwise unless it says otherwise.
 enum class Op : std::uint8_t {
   // Leaves.
-  constant,   ///< `number`
+  constant,   ///< `number`, or `table` if that is not empty.
   rows,       ///< This step's rows of `tensor`: an input, or an upstream gradient. Zeros if it is absent.
   joined,     ///< Each sequence's rows of `tensor`, followed by those of `second_tensor`.
   parameter,  ///< The values of `tensor` from `first` on, in every row. Zeros if it is absent.
@@ -24,19 +25,24 @@ enum class Op : std::uint8_t {
   carried,    ///< The gradient of a state that later steps have handed back.
   returned,   ///< This step's rows of the output `tensor`, as the kernel returned them. Only for the bound.
 
-  block,    ///< The columns of a from `first` on.
-  concat,   ///< The operands side by side.
-  product,  ///< The matrix product of a and `weight`, or its transpose.
-  outer,    ///< Each element of a's row times each of b's.
-  sum,      ///< Of any number of terms, in one accumulator and in any order.
-  add,      ///< a + b, where either may be a product that is fused into it.
+  block,        ///< The columns of a from `first` on.
+  concat,       ///< The operands side by side.
+  product,      ///< The matrix product of a and `weight`, or its transpose.
+  outer,        ///< Each element of a's row times each of b's.
+  contraction,  ///< Of a and b.
+  inverse,      ///< Of 1 - a, for each matrix of `first` by `first` in a. They are strictly lower triangular.
+  sum,          ///< Of any number of terms, in one accumulator and in any order.
+  add,          ///< a + b, where either may be a product that is fused into it.
   subtract,
   multiply,
   complement,  ///< 1 - a
   blend,       ///< (1 - c) * a + c * b, in any factoring.
   clip,        ///< a, limited to +- `number`.
   activate,    ///< `function` of a.
-  updated,     ///< a, as the state that later work reads.
+  exp,
+  rsqrt,
+  rounded,  ///< Only for the bound: a, which a kernel may round with the unit roundoff `number`.
+  updated,  ///< a, as the state that later work reads.
 
   // Only in backward.
   slope,           ///< The derivative of a basic `function` whose value is a.
@@ -67,6 +73,13 @@ struct WeightView {
   bool operator==(const WeightView&) const = default;
 };
 
+/// Where a layer hides its state, what a kernel for 16-bit tensors must keep in float32.
+enum class Precision : std::uint8_t {
+  stored,  ///< Nothing: it may round the value to the tensors' type.
+  wide,    ///< The value, except as an operand of a matrix product.
+  state,   ///< Likewise its gradient.
+};
+
 struct Node {
   Op op = Op::constant;
   Index width = 0;
@@ -79,8 +92,11 @@ struct Node {
   Index first = 0;
   double number = 0;
   ActivationFunction function;
-  std::string attribute;  ///< The one that chose the function.
+  std::string attribute;  ///< The one that chose the function, or the constant.
   WeightView weight;
+  Contraction contraction;
+  std::vector<double> table;
+  Precision precision = Precision::stored;
   bool transposed = false;
   int state = -1;  ///< For previous, carried and updated.
   /// Where a kernel may take a longer way to a product than its operands show: the fewest roundings to allow.
@@ -125,6 +141,8 @@ struct Graph {
   std::vector<State> states;
   std::vector<Output> outputs;
   std::vector<Gradient> gradients;
+  /// How many steps it takes at once. A row of a node then has that many rows of a tensor, side by side.
+  Index chunk = 1;
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
   Node& operator[](NodeId id) { return nodes[id]; }
@@ -139,6 +157,9 @@ struct Graph {
 
 /// The forward pass of a valid case with these sizes. Of a network, that of its first part.
 Graph forward_graph(const Layer& layer, const Attributes& attributes, const Sizes& sizes);
+/// The same from the layer's chunk_equations, for a single sequence. Zeros fill up its last chunk.
+Graph chunk_graph(const Layer& layer, const Attributes& attributes, const Sizes& sizes, Index chunk);
+
 /// Adds the backward pass: the gradient of each input, given an upstream gradient for each output of the
 /// layer.
 void add_backward(Graph& graph, const Layer& layer);

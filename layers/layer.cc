@@ -25,9 +25,17 @@ template <class Spec>
 
 }  // namespace
 
+bool Sizes::has(const TensorSpec& input) const {
+  return (switched_on_ >> static_cast<int>(input.content) & 1) != 0;
+}
+void Sizes::note(const TensorSpec& input) {
+  switched_on_ |= input.switches ? 1U << static_cast<int>(input.content) : 0;
+}
+
 Index Extent::value(const Sizes& sizes) const {
-  Index result = 0;
-  if (__builtin_mul_overflow(factor, sizes[symbol], &result) ||
+  Index result = factor;
+  const auto overflows = [&](char size) { return __builtin_mul_overflow(result, sizes[size], &result); };
+  if (std::any_of(outer.begin(), outer.end(), overflows) || overflows(symbol) ||
       __builtin_mul_overflow(result, times != 0 ? sizes[times] : 1, &result) ||
       __builtin_add_overflow(result, (plus != 0 ? sizes[plus] : 0) + constant, &result)) {
     throw Error(text("the size ", formula(), " does not fit in 63 bits"));
@@ -37,6 +45,7 @@ Index Extent::value(const Sizes& sizes) const {
 
 std::string Extent::formula() const {
   std::string result = factor == 1 ? "" : text(factor);
+  for (const char size : outer) result += {size, '*'};
   result += symbol;
   if (times != 0) result += {'*', times};
   if (plus != 0) result += {'+', plus};
@@ -56,7 +65,7 @@ Layer Layer::completed() && {
     add("_beta", {"none", "0.25", "0.375", "0.625"});
   }
 
-  if (recurrent && !conventions.empty()) {
+  if (recurrent && !conventions.empty() && !hides_state()) {
     for (AttributeSpec& spec : network_attributes()) extra_attributes.push_back(std::move(spec));
   }
   for (TensorSpec& spec : tensors) spec.own = spec.name;
@@ -73,7 +82,7 @@ void Layer::add_gradients() {
         continue;
       }
       // The identity that stands in for an absent input weight or projection has no gradient.
-      if (spec.content == Content::input_weight || spec.content == Content::projection)
+      if (spec.content == Content::input_weight || spec.content == Content::projection || spec.switches)
         spec.only_with = spec.name;
       spec.gradient_of = spec.name;
       spec.name = "grad_" + spec.name;
@@ -125,10 +134,23 @@ Attributes Layer::default_attributes() const {
   return result;
 }
 
+Sizes Layer::sizes_from(const Attributes& values) const {
+  Sizes sizes;
+  for (const AttributeSpec& spec : attributes) {
+    if (spec.symbol != 0 && values.choice(spec.name) > 0) sizes[spec.symbol] = values.choice(spec.name);
+  }
+  return sizes;
+}
+
+const TensorSpec& Layer::ragged_input() const {
+  return *std::find_if(tensors.begin(), tensors.end(),
+                       [](const TensorSpec& spec) { return spec.rows == Rows::ragged; });
+}
+
 std::string Layer::width_symbols() const {
   std::string symbols;
   for (const TensorSpec& spec : tensors) {
-    if (spec.role != Role::input || spec.integer() || spec.extra) continue;
+    if (spec.role != Role::input || spec.integer() || spec.extra || spec.switches) continue;
     if (!contains(symbols, spec.shape.back().symbol)) symbols += spec.shape.back().symbol;
   }
   return symbols;

@@ -13,6 +13,8 @@
 
 namespace seqparity {
 
+struct TensorSpec;
+
 /// The values of a layer's size symbols, which are capital letters: N sequences, T rows, width D and so on.
 class Sizes {
  public:
@@ -21,11 +23,16 @@ class Sizes {
   Index operator[](char symbol) const { return values_.at(symbol - 'A'); }
   Index& operator[](char symbol) { return values_.at(symbol - 'A'); }
 
+  /// Whether the case has an input that switches a part of the equations on.
+  bool has(const TensorSpec& input) const;
+  void note(const TensorSpec& input);
+
  private:
   std::array<Index, 26> values_{};
+  unsigned switched_on_ = 0;  ///< A bit for each Content.
 };
 
-/// One axis of a tensor: factor * symbol * times + plus + constant.
+/// One axis of a tensor: factor * outer * symbol * times + plus + constant.
 struct Extent {
   char symbol = 0;
   Index factor = 1;
@@ -33,10 +40,18 @@ struct Extent {
   char plus = 0;
   Index constant = 0;
   char instead = 0;  ///< A size that only an optional input brings. Where it is known, it is the whole axis,
-  Index instead_factor = 1;  ///< times this.
+  Index instead_factor = 1;       ///< times this,
+  std::string_view instead_axes;  ///< or else the axis is along these.
+  std::string_view outer;         ///< Sizes such as a count of heads, the outermost first.
+
+  /// An array along several axes, row-major: "HK".
+  static Extent along(std::string_view axes) {
+    return {.symbol = axes.back(), .outer = axes.substr(0, axes.size() - 1)};
+  }
 
   Extent in(const Sizes& sizes) const {
-    return instead != 0 && sizes.known(instead) ? Extent{instead, instead_factor} : *this;
+    if (instead == 0 || !sizes.known(instead)) return *this;
+    return instead_axes.empty() ? Extent{instead, instead_factor} : along(instead_axes);
   }
 
   /// Throws Error if the value does not fit in 63 bits.
@@ -56,6 +71,9 @@ enum class Content {
   projection,    ///< Multiplies the new hidden row.
   bias,          ///< Added to every row.
   peephole,      ///< Multiplies the cell.
+  address,       ///< Vectors that write to a matrix state, or read from it.
+  log_decay,     ///< The logarithm of how much of a state is kept.
+  rate,          ///< How far a step moves a state.
   intermediate,  ///< Given only on request, and has no gradient.
 };
 
@@ -78,6 +96,8 @@ struct TensorSpec {
   bool optional = false;  ///< Gradients always are.
   std::string only_with;  ///< A flag that must be set, or an input that must be present.
   bool extra = false;     ///< It reaches only a kernel that names it.
+  bool wide = false;      ///< It is float32 in a 16-bit case.
+  bool switches = false;  ///< Without it the equations are others, so zeros cannot stand in for it.
   bool has_gradient = true;
   std::string gradient_of;  ///< For upstream gradients and gradients.
   std::string own;          ///< What a single layer calls it. In a network, `name` adds its part's suffix.
@@ -118,10 +138,15 @@ struct Layer {
   std::vector<LayerConvention> conventions;
   /// States the forward pass. Backward, the truth and the bound follow from it.
   void (*equations)(Equations&) = nullptr;
+  /// For a layer that kernels compute a chunk of steps at a time: the same pass as they arrange it.
+  void (*chunk_equations)(Equations&) = nullptr;
   /// The input that turns streaming on, if the layer has one. A stream is one sequence, and has no backward.
   std::string stream_state;
   /// Whether a row depends on the row before it.
   bool recurrent = false;
+  /// For a layer whose state is a matrix for each head: the size that counts independent heads. It is the
+  /// outermost axis of every row.
+  char heads = 0;
   /// Rules that shapes do not express. Throws Error.
   void (*check)(const Attributes&, const Sizes&, bool streaming) = nullptr;
   /// Only for a network, which network.h makes: the layer that it is a stack of.
@@ -133,6 +158,8 @@ struct Layer {
   Layer completed() &&;
   void add_gradients();
 
+  /// Whether no output shows each step's state, so that only the sensitivity bound applies.
+  bool hides_state() const { return heads != 0; }
   bool is_network() const { return stacked != nullptr; }
   /// The layer that kernels declare and reports name.
   const Layer& cell() const { return is_network() ? *stacked : *this; }
@@ -155,6 +182,10 @@ struct Layer {
   /// `attributes`, then `extra_attributes`.
   std::vector<AttributeSpec> all_attributes() const;
   Attributes default_attributes() const;
+  /// The sizes that attributes decide.
+  Sizes sizes_from(const Attributes& values) const;
+  /// Of a recurrent layer: its first input that has a row for each step.
+  const TensorSpec& ragged_input() const;
   /// Null if the library lacks the layer, or is Paddle.
   const LayerConvention* find_convention(Convention convention) const;
   /// The symbols that count columns, as opposed to rows and sequences: "D", or "MK".

@@ -44,6 +44,19 @@ class Spec {
     spec_.shape.at(axis).instead = symbol;
     return *this;
   }
+  /// Where the size `symbol` is known, the columns lie along these axes.
+  Spec& or_along(char symbol, std::string_view axes) {
+    spec_.shape.back().instead_axes = axes;
+    return or_size(symbol);
+  }
+  Spec& wide() {
+    spec_.wide = true;
+    return *this;
+  }
+  Spec& switches() {
+    spec_.switches = true;
+    return optional();
+  }
   Spec& without_gradient() {
     spec_.has_gradient = false;
     return *this;

@@ -16,11 +16,14 @@ class Validator {
   Sizes run() {
     for (const Argument& argument : arguments_) layer_.tensor(argument.name);
     check_attributes();
+    sizes_ = layer_.sizes_from(attributes_);
     for (const TensorSpec& spec : layer_.tensors) {
       if (const Argument* argument = given(spec.name)) {
         check_allowed(spec);
         check_shape(spec, *argument);
-        if (spec.role == Role::input) check_rows(spec, *argument);
+        if (spec.role != Role::input) continue;
+        check_rows(spec, *argument);
+        sizes_.note(spec);
       } else if (spec.role == Role::input && (!spec.optional || (spec.extra && given(spec.own) != nullptr))) {
         throw Error(text("the tensor ", spec.name, " is missing"));
       }
@@ -70,20 +73,39 @@ class Validator {
       const char* unit = spec.shape.size() == 1 ? " values" : axis == 0 ? " rows" : " columns";
       if (!sizes_.known(extent.symbol)) {
         const bool may_be_zero = spec.integer() || (axis == 0 && spec.rows != Rows::shared);
-        const Index least = extent.constant + (may_be_zero ? 0 : extent.factor);
+        const Index factor = extent.outer.empty() ? extent.factor : Extent::along(extent.outer).value(sizes_);
+        const Index least = extent.constant + (may_be_zero ? 0 : factor);
         if (found < least) throw Error(text(spec.name, " has ", found, unit, ", but needs at least ", least));
-        if (found % extent.factor != 0) {
-          throw Error(text(spec.name, " has ", found, unit, ", but needs a multiple of ", extent.factor));
+        if (found % factor != 0) {
+          throw Error(text(spec.name, " has ", found, unit, ", but needs a multiple of ", factor,
+                           given_by_attributes(extent)));
         }
-        sizes_[extent.symbol] = (found - extent.constant) / extent.factor;
+        sizes_[extent.symbol] = (found - extent.constant) / factor;
         source_.at(extent.symbol - 'A') = &argument;
       } else if (const Index needed = extent.value(sizes_); found != needed) {
-        const Argument& source = *source_.at(extent.symbol - 'A');
-        const bool is_vector = source.shape.size() == 1;
-        throw Error(text(spec.name, " has ", found, unit, ", but ", source.name, is_vector ? " has " : " is ",
-                         describe(source.shape), is_vector ? " values" : "", ", so it needs ", needed));
+        throw Error(text(spec.name, " has ", found, unit, ", but ", origin_of(extent.symbol), "needs ",
+                         needed, given_by_attributes(extent.outer.empty() ? extent : spec.shape[axis])));
       }
     }
+  }
+
+  /// "weight is 4 x 4, so it ", if a tensor decided the size.
+  std::string origin_of(char symbol) const {
+    const Argument* source = source_.at(symbol - 'A');
+    if (source == nullptr) return "";
+    const bool is_vector = source->shape.size() == 1;
+    return text(source->name, is_vector ? " has " : " is ", describe(source->shape),
+                is_vector ? " values" : "", ", so it ");
+  }
+
+  /// " with key_heads=2", for the attributes that go into an axis.
+  std::string given_by_attributes(const Extent& extent) const {
+    std::vector<std::string> settings;
+    for (const AttributeSpec& spec : layer_.attributes) {
+      if (spec.symbol != 0 && contains(text(extent.outer) + extent.symbol + extent.instead, spec.symbol))
+        settings.push_back(text(spec.name, "=", spec.value_in(attributes_)));
+    }
+    return settings.empty() ? "" : " with " + join(settings);
   }
 
   void check_rows(const TensorSpec& spec, const Argument& argument) const {

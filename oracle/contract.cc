@@ -41,6 +41,10 @@ bool apply_option(const std::string& option, Contract& contract) {
     contract.coarsest = std::clamp(1000 * error, contract.coarsest, oracle::kBlindResolution);
     return true;
   }
+  if (key == "chunk") {
+    const char* end = option.data() + option.size();
+    return std::from_chars(&option[equals + 1], end, contract.chunk).ptr == end && contract.chunk > 0;
+  }
   if (contract.levels == 0) return false;
   if (option == "bits=8") contract.levels = 255;
   if (option == "weights=exact") contract.exact_weights = true;
@@ -87,7 +91,8 @@ Contract parse_contract(std::string_view name) {
     throw Error(
         text("contract ", in_quotes(name), " must read ", contract.name,
              ":act=E, with the absolute error E of sigmoid and tanh between 0 and 1, or :grid=G, with the "
-             "step G of a fixed-point state, such as 2^-16",
+             "step G of a fixed-point state, such as 2^-16, or :chunk=C, with the most steps C that it takes "
+             "at once",
              contract.levels > 0 ? ", or :bits=8 or :weights=exact" : ""));
   }
   contract.name += options;
@@ -95,8 +100,14 @@ Contract parse_contract(std::string_view name) {
 }
 
 Contract contract_for(const Case& subject, std::string_view declared) {
-  if (!subject.contract.empty()) return parse_contract(subject.contract);
-  return parse_contract(declared.empty() ? name_of(subject.dtype) : declared);
+  if (!subject.contract.empty()) declared = subject.contract;
+  Contract contract = parse_contract(declared.empty() ? name_of(subject.dtype) : declared);
+  const Layer& layer = *subject.layer;
+  if (contract.chunk > 0 && layer.chunk_equations == nullptr)
+    throw Error(text("contract ", contract.name, ": ", layer.name, " has no chunked form, so drop chunk"));
+  if (layer.hides_state() && (contract.grid > 0 || contract.levels > 0))
+    throw Error(text("contract ", contract.name, ": ", layer.name, " has no bound for fixed point or int8"));
+  return contract;
 }
 
 }  // namespace seqparity

@@ -25,6 +25,10 @@ struct Contract {
   int levels = 0;
   bool exact_weights = false;  ///< With it, the case's weights are quantised already.
 
+  Index chunk = 0;  ///< The most steps that a kernel takes at once, by the layer's chunk_equations.
+  /// Only for diagnosis: a value that should be wide, but may be rounded to bfloat16.
+  std::string narrowed;
+
   bool narrow() const { return elem > acc; }
   /// Whether its errors may lean one way or be shared, so that sums have no statistical bound.
   bool biased() const { return operand > 0 || grid > 0 || levels > 0; }

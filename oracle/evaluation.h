@@ -51,9 +51,10 @@ class Evaluation {
         result[name] = *integers;
         continue;
       }
-      Tensor& tensor = result[name] = Tensor(dtype, call_.tensors.at(name).shape);
+      Tensor& tensor = result[name] =
+          Tensor(type_of(subject_.layer->tensor(name), dtype), call_.tensors.at(name).shape);
       const std::vector<T>& values = reals_.at(name);
-      for (Index i = 0; i < tensor.size(); ++i) tensor.set(i, on_the_way_to(dtype, values[i]));
+      for (Index i = 0; i < tensor.size(); ++i) tensor.set(i, on_the_way_to(tensor.dtype(), values[i]));
     }
     return result;
   }

@@ -194,6 +194,11 @@ class Interpreter {
         return copy_columns(node, out);
       case Op::product:
         return multiply(node, a, data(call, node.weight.tensor), out);
+      case Op::contraction:
+        return contract(node, a, b, out);
+      case Op::exp:
+      case Op::rsqrt:
+        return each([&](Index i) { return node.op == Op::exp ? exponential(a[i]) : inverse_root(a[i]); });
       case Op::outer:
       case Op::outer_gradient:
         return outer(node, a, b, out);
@@ -274,6 +279,25 @@ class Interpreter {
           for (Index j = 0; j < view.columns; ++j) out[j] += factor * line[j * view.column_stride];
         }
       }
+    }
+  }
+
+  static T exponential(const T& x) {
+    using std::exp;
+    return exp(x);
+  }
+
+  static T inverse_root(const T& x) {
+    using std::sqrt;
+    return T(1) / sqrt(x);
+  }
+
+  void contract(const Node& node, const T* a, const T* b, T* out) const {
+    std::fill_n(out, live() * node.width, T(0));
+    for (Index row = 0; row < live(); ++row, out += node.width) {
+      node.contraction.for_each_term([=](Index i, Index j, Index at) { out[at] += a[i] * b[j]; });
+      a += graph_[node.operands[0]].width;
+      b += graph_[node.operands[1]].width;
     }
   }
 

@@ -81,15 +81,15 @@ void GuardedRun::prepare(const TensorSpec& spec, const Tensor* contents, std::sp
   } else if (spec.role == Role::gradient && subject_->accumulate) {
     fill_pattern(bytes, 0);
   } else if (prefill_ && !spec.integer()) {
-    for (Index i = 0; i < std::ssize(bytes) / size_of(subject_->dtype); ++i)
-      store(subject_->dtype, bytes.data(), i, *prefill_);
+    const DType dtype = type_of(spec, subject_->dtype);
+    for (Index i = 0; i < std::ssize(bytes) / size_of(dtype); ++i) store(dtype, bytes.data(), i, *prefill_);
   } else {
     fill_pattern(bytes, kUnwritten);
   }
 }
 
 void* GuardedRun::place(const TensorSpec& spec, const Shape& shape, const Tensor* contents, bool fresh) {
-  const Index element = size_of(spec.integer() ? DType::int64 : subject_->dtype);
+  const Index element = size_of(type_of(spec, subject_->dtype));
   const GuardedBuffer& buffer = buffers_
                                     .try_emplace(spec.name, spec.name, element_count(shape) * element,
                                                  element, placement_of(*subject_, spec.name))

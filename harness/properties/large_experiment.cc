@@ -87,7 +87,7 @@ void large_indices(CheckedCase& checked) {
   const Enlarged enlarged(subject);
   std::map<std::string, GuardedBuffer> buffers;
   Call call = make_call(subject, false, [&](const TensorSpec& spec, const Shape&, const Tensor* contents) {
-    const Index element = size_of(spec.integer() ? DType::int64 : subject.dtype);
+    const Index element = size_of(type_of(spec, subject.dtype));
     const Index bytes = element_count(enlarged.shape_of(spec)) * element;
     std::byte* large =
         buffers.try_emplace(spec.name, spec.name, bytes, element, placement_of(subject, spec.name))

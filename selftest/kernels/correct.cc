@@ -60,7 +60,7 @@ float paddle_tanh(float x) { return 2 / (1 + std::exp(std::min(-2 * x, 40.0F))) 
                   SelftestKernel::Expect::pass});
   Backend& backend = list.back().backend;
   for (const Layer* layer : all_layers()) {
-    if (layer == &rnn_layer()) continue;
+    if (layer == &rnn_layer() || layer->hides_state()) continue;
     for (const DType dtype : dtypes) backend.supports.push_back({layer, dtype, std::string(contract)});
   }
   backend.claims = all_claims();
@@ -100,7 +100,7 @@ void add_orders_and_forms(std::vector<SelftestKernel>& list) {
   withdraw_chunks(cells);
   cells.supports.clear();
   for (const Layer* layer : all_layers()) {
-    if (!layer->extra_attributes.empty())
+    if (!layer->extra_attributes.empty() && !layer->hides_state())
       cells.supports.push_back({.layer = layer, .limits = Limits::everything(*layer)});
   }
   withdraw_chunks(add(list, "double-inside", "Computes and carries everything in float64", [](Pass& pass) {

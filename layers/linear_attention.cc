@@ -1,0 +1,197 @@
+#include <cmath>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "layers/all.h"
+#include "layers/equations.h"
+#include "layers/spec_builder.h"
+
+// The axes are H key heads, R states and G queries for each of those, K rows and V columns of a state, and in
+// a chunk the steps t and s.
+
+namespace seqparity {
+namespace {
+
+/// The axes of a decay.
+std::string decay_axes(const Equations& cell) { return cell.attributes.decay_per_key ? "HRK" : "HR"; }
+
+/// The vectors of `query` or `key`, which lie along `heads`.
+Value vectors(Equations& cell, const std::string& tensor, const std::string& heads) {
+  const Value given = cell.rows(tensor);
+  if (!cell.attributes.normalize) return given;
+  const Value squares = cell.einsum(text(heads, "K,->", heads), given * given, cell.constant(1));
+  const Value epsilon = cell.constant(cell.attributes.epsilon.value_or(Attributes::kEpsilon), squares);
+  const Value normalised =
+      cell.einsum(text(heads, "K,", heads, "->", heads, "K"), given, rsqrt(squares + epsilon));
+  return cell.named("normalised " + tensor, normalised);
+}
+
+Value scaled_query(Equations& cell, const std::string& heads) {
+  const Value query = vectors(cell, "query", heads);
+  const double usual = 1 / std::sqrt(static_cast<double>(cell.size('K')));
+  return cell.constant(cell.attributes.scale.value_or(usual), query, "scale") * query;
+}
+
+void step_equations(Equations& cell) {
+  const Value previous = cell.state("state", "initial_state", "final_state");
+  const Value key = vectors(cell, "key", "H");
+  Value state = previous;
+  if (cell.has("decay")) {
+    const Value factor = wide(exp(cell.rows("decay")));
+    state = cell.named("decayed", as_state(cell.einsum(decay_axes(cell) + ",HRKV->HRKV", factor, state)));
+  }
+  Value written = cell.rows("value");
+  if (cell.has("beta")) {
+    const Value error = written - cell.einsum("HK,HRKV->HRV", key, state);
+    written = cell.named("update", cell.einsum("HR,HRV->HRV", cell.rows("beta"), error));
+  }
+  state = cell.update(previous, as_state(state + as_state(cell.einsum("HK,HRV->HRKV", key, written))));
+  cell.output("output",
+              {cell.named("output", cell.einsum("HGK,HRKV->HRGV", scaled_query(cell, "HG"), state))});
+}
+
+/// The same steps, a chunk at a time. Decays come from differences of running sums, and the delta rule from
+/// a triangular system.
+class Chunk {
+ public:
+  explicit Chunk(Equations& cell) : cell_(cell), decay_(decay_axes(cell)), decays_(cell.has("decay")) {}
+
+  void write() {
+    const Value previous = cell_.state("state", "initial_state", "final_state");
+    const Value key = vectors(cell_, "key", "tH");
+    const Value query = scaled_query(cell_, "tHG");
+    if (decays_) sum_decays();
+
+    Value written = cell_.rows("value");
+    if (cell_.has("beta")) written = delta_rule(key, written, previous);
+    const Value from_before =
+        cell_.einsum("tHRGK,HRKV->tHRGV", decayed(query, "HG", "HRG", since_start_), previous);
+    const Value scores = masked("HRG", pairs(query, "HG", "HRG", key), 0, 1);
+    cell_.output("output", {sum({from_before, cell_.einsum("HRGts,sHRV->tHRGV", scores, written)})});
+
+    const Value kept =
+        decays_ ? as_state(cell_.einsum(decay_ + ",HRKV->HRKV", over_all_, previous)) : previous;
+    const Value added =
+        as_state(cell_.einsum("tHRK,tHRV->HRKV", decayed(key, "H", "HR", until_end_), written));
+    cell_.update(previous, as_state(sum({kept, added})));
+  }
+
+ private:
+  /// `value` where step t comes at least `gap` steps after s, and else 0.
+  Value triangle(Index gap, double value = 1) {
+    return cell_.table(
+        "ts", [=, steps = cell_.size('t')](Index at) { return at / steps - at % steps >= gap ? value : 0; });
+  }
+
+  Value masked(const std::string& heads, Value of_pairs, Index gap, double sign) {
+    return cell_.einsum(text("ts,", heads, "ts->", heads, "ts"), triangle(gap, sign), of_pairs);
+  }
+
+  void sum_decays() {
+    const std::string& d = decay_;
+    const Value lower = triangle(0);
+    const Value sums =
+        cell_.named("decay sums", wide(cell_.einsum(text("ts,s", d, "->t", d), lower, cell_.rows("decay"))));
+    const Value is_last =
+        cell_.table("t", [steps = cell_.size('t')](Index t) { return t + 1 == steps ? 1.0 : 0.0; });
+    const Value last = wide(cell_.einsum(text("t,t", d, "->", d), is_last, sums));
+    const Value later = wide(cell_.einsum(text("ts,t", d, "->ts", d), lower, sums));
+    const Value earlier = wide(cell_.einsum(text("ts,s", d, "->ts", d), lower, sums));
+    const Value ends =
+        wide(cell_.einsum(text("t,", d, "->t", d), cell_.table("t", [](Index) { return 1.0; }), last));
+    since_start_ = wide(exp(sums));
+    over_all_ = wide(exp(last));
+    between_ = wide(exp(wide(later - earlier)));
+    until_end_ = wide(exp(wide(ends - sums)));
+  }
+
+  /// Each step's vectors along `heads`, repeated along `all` and times that step's factor.
+  Value decayed(Value rows, const std::string& heads, const std::string& all, Value factor) {
+    if (decays_) return cell_.einsum(text("t", heads, "K,t", decay_, "->t", all, "K"), rows, factor);
+    return cell_.einsum(text("t", heads, "K,R->t", all, "K"), rows, for_each_state());
+  }
+
+  Value for_each_state() {
+    return cell_.table("R", [](Index) { return 1.0; });
+  }
+
+  /// The product of step t's vector with step s's key, after the decay between them.
+  Value pairs(Value rows, const std::string& heads, const std::string& all, Value key) {
+    if (decays_ && cell_.attributes.decay_per_key) {
+      const Value keys = cell_.einsum("sHK,tsHRK->tsHRK", key, between_);
+      return cell_.einsum(text("t", heads, "K,tsHRK->", all, "ts"), rows, keys);
+    }
+    const Value plain = cell_.einsum(text("t", heads, "K,sHK->", heads, "ts"), rows, key);
+    return decays_ ? cell_.einsum(text(heads, "ts,tsHR->", all, "ts"), plain, between_)
+                   : cell_.einsum(text(heads, "ts,R->", all, "ts"), plain, for_each_state());
+  }
+
+  /// What each step writes, given all that the steps before it wrote.
+  Value delta_rule(Value key, Value value, Value state) {
+    const Value beta = cell_.rows("beta");
+    const Value reads = cell_.einsum("tHK,tHR->tHRK", key, beta);
+    const Value solved = cell_.inverse("HRts", masked("HR", pairs(reads, "HR", "HR", key), 1, -1));
+    const Value values = cell_.einsum("HRts,sHRV->tHRV", solved, cell_.einsum("tHR,tHRV->tHRV", beta, value));
+    const Value keys = cell_.einsum("HRts,sHRK->tHRK", solved, decayed(reads, "HR", "HR", since_start_));
+    return values - cell_.einsum("tHRK,HRKV->tHRV", keys, state);
+  }
+
+  Equations& cell_;
+  std::string decay_;
+  bool decays_;
+  Value since_start_, over_all_, between_, until_end_;  ///< Products of decays.
+};
+
+void check_groups(const Attributes& attributes, const Sizes& /*sizes*/, bool /*streaming*/) {
+  if (attributes.values_per_key > 1 && attributes.queries_per_key > 1)
+    throw Error("a key head has several query heads or several value heads, but not both");
+}
+
+}  // namespace
+
+const Layer& linear_attention_layer() {
+  using enum Content;
+  const auto along = Extent::along;
+  static const Layer layer =
+      Layer{
+          .name = "linear_attention",
+          .tensors =
+              {
+                  Spec::offsets("offsets"),
+                  Spec::input("key", address, {{'T'}, along("HK")}).ragged(),
+                  Spec::input("query", address, {{'T'}, along("HGK")}).ragged(),
+                  Spec::input("value", data, {{'T'}, along("HRV")}).ragged(),
+                  Spec::input("decay", log_decay, {{'T'}, along("HR")})
+                      .or_along('E', "HRK")
+                      .ragged()
+                      .wide()
+                      .switches(),
+                  Spec::input("beta", rate, {{'T'}, along("HR")}).ragged().wide().switches(),
+                  Spec::input("initial_state", state, {{'N'}, along("HRKV")})
+                      .per_sequence()
+                      .wide()
+                      .optional(),
+                  Spec::output("output", data, {{'T'}, along("HRGV")}).ragged(),
+                  Spec::output("final_state", state, {{'N'}, along("HRKV")}).per_sequence().wide().optional(),
+              },
+          .attributes =
+              {
+                  AttributeSpec::count("key_heads", 'H'),
+                  AttributeSpec::count("values_per_key", 'R'),
+                  AttributeSpec::count("queries_per_key", 'G'),
+                  AttributeSpec::flag("decay_per_key", 'E'),
+                  AttributeSpec::flag("normalize"),
+              },
+          .extra_attributes = {AttributeSpec::positive("scale", {"0.375", "1", "0.25"}),
+                               AttributeSpec::positive("epsilon", {"0.0009765625"})},
+          .equations = step_equations,
+          .chunk_equations = [](Equations& cell) { Chunk(cell).write(); },
+          .recurrent = true,
+          .heads = 'H',
+          .check = check_groups,
+      }
+          .completed();
+  return layer;
+}
+
+}  // namespace seqparity
