@@ -108,6 +108,7 @@ struct TensorSpec {
 };
 
 class Equations;
+struct LibraryTerms;
 
 /// What a library makes of a layer, where that is not in the names that it gives all its layers.
 struct LayerConvention {
@@ -117,6 +118,7 @@ struct LayerConvention {
   std::vector<std::string> flags;  ///< Those that are true unless it is told otherwise.
   /// For a library with one bias: a flag with which it has two.
   std::string second_bias_with;
+  const LibraryTerms* terms = nullptr;  ///< For a layer without gates or weights to rearrange.
 };
 
 /// One layer of a network, in one direction.
