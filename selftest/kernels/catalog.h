@@ -59,8 +59,10 @@ void add_schedule_faults(std::vector<SelftestKernel>& list);
 void add_shortcut_faults(std::vector<SelftestKernel>& list);
 void add_other_faults(std::vector<SelftestKernel>& list);
 void add_wiring_faults(std::vector<SelftestKernel>& list);
+void add_attention_faults(std::vector<SelftestKernel>& list);
 /// A correct float32 network with a fixed mask.
 Body dropping_rightly();
 void add_correct_kernels(std::vector<SelftestKernel>& list);
+void add_correct_attention_kernels(std::vector<SelftestKernel>& list);
 
 }  // namespace seqparity::selftest

@@ -17,7 +17,9 @@ const std::vector<SelftestKernel>& selftest_kernels() {
     selftest::add_shortcut_faults(list);
     selftest::add_other_faults(list);
     selftest::add_wiring_faults(list);
+    selftest::add_attention_faults(list);
     selftest::add_correct_kernels(list);
+    selftest::add_correct_attention_kernels(list);
     return list;
   }();
   return all;

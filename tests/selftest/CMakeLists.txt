@@ -1,1 +1,1 @@
-seqparity_test(selftest_kernels SOURCES kernels_test.cc USES seqparity::selftest_kernels seqparity::reference)
+seqparity_test(selftest_kernels SOURCES attention_test.cc kernels_test.cc USES seqparity::selftest_kernels seqparity::reference)

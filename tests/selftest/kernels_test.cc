@@ -99,6 +99,11 @@ double tolerance_of(const Support& support) {
   return support.dtype == DType::float64 ? 4e-15 : 2e-6;
 }
 
+/// attention_test.cc runs those.
+bool is_attention(const SelftestKernel& kernel) {
+  return kernel.backend.supports.front().layer == &linear_attention_layer();
+}
+
 const Backend& kernel_named(std::string_view name) {
   for (const SelftestKernel& kernel : selftest_kernels()) {
     if (kernel.backend.name == name) return kernel.backend;
@@ -129,7 +134,7 @@ TEST(SelftestKernels, FaultsCoverEveryKindAndLayer) {
             (std::set<std::string>{"Empty input", "Reverse", "State routing", "Convention", "Bias, peephole",
                                    "Width", "Activation", "Precision", "Gradient", "Stale memory",
                                    "Between calls", "Order of work", "Concat, outer product",
-                                   "Index overflow", "Extras", "Other", "Wiring", "Dropout"}));
+                                   "Index overflow", "Extras", "Other", "Wiring", "Dropout", "Chunks"}));
   EXPECT_EQ(layers.size(), all_layers().size());
 }
 
@@ -138,7 +143,8 @@ TEST(SelftestKernels, CausesNameTensorsAndAttributesOfTheLayer) {
     const Layer& layer = *kernel.backend.supports.front().layer;
     for (const std::string& cause : kernel.causes) {
       const std::vector<std::string> parts = split(cause, ':');
-      if (parts.size() == 1 || parts[0] == "contract" || parts[0] == "formula") continue;
+      if (parts.size() == 1 || parts[0] == "contract" || parts[0] == "formula" || parts[0] == "narrow")
+        continue;
       const bool is_attribute = layer.find_attribute(parts[1]) != nullptr;
       const bool is_tensor = layer.find_tensor(without_part(parts[1])) != nullptr;
       EXPECT_TRUE(parts[0] == "attribute" ? is_attribute
@@ -150,7 +156,7 @@ TEST(SelftestKernels, CausesNameTensorsAndAttributesOfTheLayer) {
 
 TEST(SelftestKernels, CorrectKernelsAgreeWithTheReference) {
   for (const SelftestKernel& kernel : selftest_kernels()) {
-    if (kernel.expect != SelftestKernel::Expect::pass) continue;
+    if (kernel.expect != SelftestKernel::Expect::pass || is_attention(kernel)) continue;
     for (const Support& support : kernel.backend.supports) {
       for (int variant = 0; variant < kVariants; ++variant) {
         EXPECT_LE(error_of(kernel.backend, support, variant), tolerance_of(support))
@@ -207,7 +213,8 @@ TEST(SelftestKernels, PlainCasesShowExactlyThePlainFaults) {
                                       "state-activation-ignored"};
   for (const SelftestKernel& kernel : selftest_kernels()) {
     const std::string name = split(kernel.backend.name, '/').back();
-    if (kernel.expect == SelftestKernel::Expect::pass || crash.contains(name) || by_address.contains(name))
+    if (kernel.expect == SelftestKernel::Expect::pass || crash.contains(name) || by_address.contains(name) ||
+        is_attention(kernel))
       continue;
     const Support& support = kernel.backend.supports.front();
     double worst = 0;
