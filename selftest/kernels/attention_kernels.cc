@@ -124,9 +124,10 @@ constexpr AttentionFault kBackwardFaults[] = {
     {"gradient-not-carried", "Backward does not hand the state's gradient to the chunk before",
      "state_not_carried,chunk_boundary", 16, Bug::gradient_not_carried, kTwoChunks},
     {"gradient-summed-forward", "Accumulates the decay's gradient from a chunk's start, not from its end",
-     "several_steps,formula:grad_decay", 32, Bug::gradient_summed_forward},
+     "several_steps,formula:decayed", 32, Bug::gradient_summed_forward},
     {"norm-taken-as-constant", "Backward treats the norms of queries and keys as constants",
-     "backward_mishandles:normalize,formula:grad_query,formula:grad_key", 16, Bug::norm_taken_as_constant},
+     "backward_mishandles:normalize,formula:normalised query,formula:normalised key", 16,
+     Bug::norm_taken_as_constant},
 };
 
 /// Adds each in float32 and in bfloat16.
