@@ -173,6 +173,14 @@ std::vector<Index> offsets_of(const Case& subject, const TensorSpec& spec) {
   return offsets;
 }
 
+double state_elements(const Case& subject) {
+  const Layer& layer = *subject.layer;
+  const Sizes sizes = validate(subject);
+  const auto state = std::find_if(layer.tensors.begin(), layer.tensors.end(),
+                                  [](const TensorSpec& spec) { return spec.content == Content::state; });
+  return static_cast<double>(sizes['T']) * static_cast<double>(layer.shape_of(*state, sizes).back());
+}
+
 Index sequence_count(const Case& subject) {
   if (subject.streaming()) return 1;
   const TensorSpec& first = subject.layer->tensors.front();

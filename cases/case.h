@@ -89,6 +89,9 @@ bool has_same_parameters(const Case& a, const Case& b);
 
 /// The offsets that divide a ragged or batch-ordered tensor into sequences. A stream is one sequence.
 std::vector<Index> offsets_of(const Case& subject, const TensorSpec& spec);
+/// Of a layer that hides its state: how many elements the states of all its steps have together.
+double state_elements(const Case& subject);
+
 /// N, or B in a layer without offsets; 1 for a stream.
 Index sequence_count(const Case& subject);
 

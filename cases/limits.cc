@@ -48,6 +48,13 @@ void add_width_exclusions(const Limits& limits, std::vector<Exclusion>& all) {
                                         [&](char symbol) { return !limits.takes_width(sizes[symbol]); });
                    }});
   }
+  if (limits.equal_widths) {
+    all.push_back({"takes only equal widths", [](const Case& subject) {
+                     const Sizes sizes = validate(subject);
+                     const std::string symbols = subject.layer->width_symbols();
+                     return sizes[symbols.front()] != sizes[symbols.back()];
+                   }});
+  }
   if (limits.input_widths.empty()) return;
   all.push_back({"takes only input widths of " + listed(limits.input_widths), [&limits](const Case& subject) {
                    const Tensor* input = subject.find("input");

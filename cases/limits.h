@@ -25,6 +25,7 @@ struct Limits {
   Index max_width = 0;                  ///< Here and below, 0 means no limit.
   std::vector<Index> input_widths;      ///< The columns of `input` that it takes. Empty means any.
   std::vector<Index> projected_widths;  ///< Likewise, the columns of a projection.
+  bool equal_widths = false;            ///< Of a layer with two widths.
   Index max_sequences = 0;
   Index max_steps = 0;
 

@@ -136,6 +136,7 @@ bool still_fits(const KernelAtHand& kernel, const Case& failing, const Explanati
   Reruns reruns(kernel, failing);
   if (cause.id == "needs_alignment") return is_right_when_aligned(reruns);
   if (cause.id == "width_one") return contains(fuzz::classes_of(failing), "width:1");
+  if (const std::optional<bool> fits = fits_by_lengths(reruns, cause.id)) return *fits;
   std::vector<Circumstance> removable = options_of(failing, kernel.backend);
   removable.insert(removable.end(), circumstances().begin(), circumstances().end());
   for (const Circumstance& circumstance : removable) {

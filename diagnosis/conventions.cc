@@ -73,11 +73,13 @@ void try_attributes(Failure& failure) {
     if (spec.kind == AttributeSpec::Kind::number) values = {spec.default_value()};
     if (contains(spec.extra_choices, "hard_sigmoid") && !contains(values, "hard_sigmoid"))
       values.emplace_back("hard_sigmoid");
+    if (spec.name == "scale") values.emplace_back("1");
+    if (spec.name == "epsilon") values.insert(values.end(), {"1e-12", "1e-08", "1e-05"});
     // Keras 3's and PyTorch's, where ONNX has 0.2.
     if (spec.name.ends_with("alpha") && own.function(spec.parameter_of).kind == Activation::hard_sigmoid)
       values.emplace_back("0.16666666666666666");
     for (const std::string& value :
-         spec.name == "schedule" || spec.of_network ? std::vector<std::string>() : values)
+         spec.name == "schedule" || spec.of_network || spec.symbol != 0 ? std::vector<std::string>() : values)
       try_attribute(failure, spec, value);
   }
   const std::vector<AttributeSpec>& specs = failure.subject.layer->attributes;
@@ -230,7 +232,7 @@ void try_block_orders(Failure& failure) {
 }
 
 void try_weight_layouts(Failure& failure) {
-  if (!failure.subject.layer->recurrent) return;
+  if (!failure.subject.layer->recurrent || failure.subject.layer->hides_state()) return;
   const RecurrentWeights weights(failure);
   const Index width = weights.rows();
   const Index gates = weights.first_columns();
@@ -269,6 +271,7 @@ void try_lost_tensors(Failure& failure) {
           [&](Variant& variant) {
             Tensor& tensor = *variant.input(name);
             for (Index i = 0; i < tensor.size(); ++i) tensor.set(i, factor == 0 ? 0 : factor * tensor.get(i));
+            if (spec.switches && factor == 0) variant.subject.tensors.erase(name);
             variant.forget_gradient(name);
             return true;
           });

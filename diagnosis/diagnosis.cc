@@ -22,9 +22,10 @@ struct Hypothesis {
 };
 
 /// In order of precedence.
-constexpr std::array<Hypothesis, 15> kHypotheses = {{
+constexpr std::array<Hypothesis, 17> kHypotheses = {{
     {try_wiring, Reach::batch, Of::networks},
     {try_conventions, Reach::step, Of::both},
+    {try_exchanged_axes},
     {try_routing},
     {try_gradients, Reach::batch, Of::both},
     {try_state_in_place},
@@ -34,6 +35,7 @@ constexpr std::array<Hypothesis, 15> kHypotheses = {{
     {try_precision, Reach::step, Of::both},
     {.by_reruns = try_ways_of_calling},
     {.by_reruns = try_width_one},
+    {.by_reruns = try_lengths},
     {.by_reruns = try_options},
     {try_location},
     {try_part_location, Reach::batch, Of::networks},

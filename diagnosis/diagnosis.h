@@ -42,4 +42,8 @@ std::optional<Explanation> find_cause(const KernelAtHand& kernel, const Case& fa
 /// Whether a cause that find_cause() gave also accounts for another failing case.
 bool still_fits(const KernelAtHand& kernel, const Case& failing, const Explanation& cause);
 
+/// Names a contract with the option `chunk`, or with a longer chunk, if a result `meets` one.
+std::optional<Explanation> chunk_advice(const Case& subject, const Contract& contract,
+                                        const std::function<bool(const Contract&)>& meets);
+
 }  // namespace seqparity

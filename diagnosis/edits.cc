@@ -85,6 +85,7 @@ class Editor {
       if (!site.empty() && statement.site != site) continue;
       site_ = statement.site;
       if (kind == EditKind::move) add_moves(statement);
+      if (kind == EditKind::move) add_moved_factors(statement);
       for (const NodeId id : kind == EditKind::replace ? statement.nodes : std::vector<NodeId>())
         add_other_operations(id);
       for (const Place& place : statement.places) {
@@ -208,7 +209,7 @@ class Editor {
     const bool backward = backward_;
     const Op reader = place.kind == Place::Kind::operand ? graph_[place.owner].op : Op::sum;
     if (place.kind != Place::Kind::equation) {
-      const double dropped = reader == Op::multiply ? 1 : 0;
+      const double dropped = reader == Op::multiply || reader == Op::contraction ? 1 : 0;
       add_at(place, "dropped",
              [=](Graph& graph, NodeId old) { return add_constant(graph, backward, old, dropped); });
     }
@@ -349,6 +350,35 @@ class Editor {
     }
   }
 
+  /// A factor that a whole head shares scales another value of the same shape, in any equation.
+  void add_moved_factors(const Statement& statement) {
+    for (const NodeId id : statement.nodes) {
+      const Node& node = graph_[id];
+      if (node.op != Op::contraction || !node.contraction.only_scales() ||
+          graph_[node.operands[1]].width != node.width)
+        continue;
+      for (const Statement& other : statements_) {
+        for (const Place& to : other.places) {
+          if (graph_[to.value].width != node.width ||
+              (to.in_node() && (to.owner == id || cones_[node.operands[0]].contains(to.owner))))
+            continue;
+          add(text(writer_.formula(id), ": its factor moves to ", to.key), [=](Graph& graph, double) {
+            graph[id].op = Op::sum;
+            graph[id].operands.erase(graph[id].operands.begin());
+            to.change(graph, [&](NodeId old) {
+              return graph.add({.op = Op::contraction,
+                                .width = node.width,
+                                .operands = {node.operands[0], old},
+                                .contraction = node.contraction,
+                                .precision = node.precision,
+                                .backward = node.backward});
+            });
+          });
+        }
+      }
+    }
+  }
+
   void add_constants(const Place& place) {
     for (const Op op : {Op::multiply, Op::sum}) {
       add(
@@ -405,6 +435,7 @@ NodeId detach(Graph& graph, NodeId id) {
                .operands = {graph.size()},
                .name = moved.name,
                .site = moved.site,
+               .precision = moved.precision,
                .backward = moved.backward};
   moved.name.clear();
   return graph.add(std::move(moved));

@@ -45,7 +45,7 @@ std::string EquationWriter::function(const Node& node) const {
 std::string EquationWriter::write_leaf(const Node& node) const {
   switch (node.op) {
     case Op::constant:
-      return text(node.number);
+      return node.attribute.empty() ? text(node.number) : node.attribute;
     case Op::joined:
       return text("concat(", node.tensor, ", ", node.second_tensor, ")");
     case Op::parameter:
@@ -107,6 +107,20 @@ std::string EquationWriter::write(NodeId id, Precedence around, bool expand) con
     case Op::outer:
     case Op::outer_gradient:
       return text(node.op == Op::outer ? "outer(" : "contract(", factor(0), ", ", factor(1), ")");
+    case Op::contraction: {
+      const Node& second = graph_[node.operands[1]];
+      const bool sums = node.contraction.axes(2).size() <
+                        std::max(node.contraction.axes(0).size(), node.contraction.axes(1).size());
+      if (second.op == Op::constant && second.number == 1) return sums ? call("sum", 0) : operand(0, around);
+      if (first.op == Op::constant && first.number == 1 && !sums) return operand(1, around);
+      if (!sums && !node.contraction.only_scales()) return text("outer(", factor(0), ", ", factor(1), ")");
+      return at(sums ? Precedence::sum : Precedence::product,
+                text(factor(0), sums ? " @ " : " * ", factor(1)));
+    }
+    case Op::exp:
+      return call("exp", 0);
+    case Op::rsqrt:
+      return call("rsqrt", 0);
     case Op::sum:
     case Op::add:
       return write_sum(node, around);

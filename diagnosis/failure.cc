@@ -6,6 +6,7 @@
 #include "oracle/end_to_end.h"
 #include "oracle/judge.h"
 #include "oracle/resolution.h"
+#include "oracle/sensitivity/slices.h"
 
 namespace seqparity::diagnosis {
 namespace {
@@ -81,7 +82,9 @@ bool Failure::failed(std::string_view tensor) const {
 double Failure::work_of_a_row() const {
   Index work = 0;
   for (const Node& node : graph.nodes)
-    work += node.width * (node.op == Op::product ? node.weight.rows : node.op == Op::activate ? 10 : 1);
+    work += node.width * (node.op == Op::product    ? node.weight.rows
+                          : node.op == Op::activate ? 10
+                                                    : node.contraction.terms());
   return static_cast<double>(work * std::ssize(subject.layer->parts));
 }
 
@@ -166,6 +169,9 @@ bool Failure::fits(const Graph& edited) const {
     return judge(of, asked, contract, how);
   };
   if (screens() && refutes(judged(sample_->subject, sample_->result, {.sensitivity = false}), *sample_))
+    return false;
+  constexpr double kMostBytes = 2e9;
+  if (subject.layer->hides_state() && oracle::Slices::memory(subject, contract, &edited) > kMostBytes)
     return false;
   return may_judge() && confirms(judged(subject, result, options()), false);
 }

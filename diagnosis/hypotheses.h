@@ -15,6 +15,8 @@ void try_part_location(Failure& failure);
 void try_conventions(Failure& failure);
 /// Rows and states that go to the wrong sequence or step.
 void try_routing(Failure& failure);
+/// Heads that are grouped the other way round, and a state that is transposed.
+void try_exchanged_axes(Failure& failure);
 /// Gradients that are overwritten, left zero, or miss a term.
 void try_gradients(Failure& failure);
 /// A state that is overwritten while later columns still need it.
@@ -40,6 +42,10 @@ std::optional<Explanation> try_alignment(Reruns& reruns);
 /// Threads, inference, what is wanted, and accumulation.
 std::optional<Explanation> try_ways_of_calling(Reruns& reruns);
 std::optional<Explanation> try_width_one(Reruns& reruns);
+/// A neighbouring sequence, a single step, or a length at the end of a chunk.
+std::optional<Explanation> try_lengths(Reruns& reruns);
+/// Whether one of its explanations fits the failing case. Unset for any other.
+std::optional<bool> fits_by_lengths(const Reruns& reruns, const std::string& id);
 /// An attribute or a parameter that backward alone mishandles.
 std::optional<Explanation> try_options(Reruns& reruns);
 /// With no cause: the forward equation that goes wrong, found by saturating one at a time.

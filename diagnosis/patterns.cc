@@ -51,7 +51,7 @@ void try_empty_sequences(Failure& failure, const Misses& misses) {
   if (!failure.open("empty_sequences") || misses.spec.rows != Rows::sequence ||
       !failure.subject.layer->recurrent)
     return;
-  const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->tensor("input"));
+  const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->ragged_input());
   for (Index s = 0; s < misses.got.rows(); ++s) {
     if (misses.row_missed(s) && offsets[s] != offsets[s + 1]) return;
   }
@@ -116,7 +116,7 @@ void try_last_sequences(Failure& failure, const Misses& misses) {
   for (const bool by_length : {false, true}) {
     if (by_length && !failure.subject.layer->recurrent) return;
     if (by_length) {
-      const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->tensor("input"));
+      const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->ragged_input());
       order = sequence_to_batch(offsets).batch_order;
     }
     const auto first = std::find_if(order.begin(), order.end(), [&](Index s) { return wrong[s]; });
@@ -150,7 +150,7 @@ void try_wrong_end(Failure& failure, const Misses& misses) {
   if (!failure.open("final_from_first_step") || !is_final_state(misses.spec)) return;
   const Tensor* rows = find(failure.result, name == "final_cell" ? "cell" : "hidden");
   if (rows == nullptr) return;
-  const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->tensor("input"));
+  const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->ragged_input());
   for (Index s = 0; s < misses.got.rows(); ++s) {
     if (offsets[s] == offsets[s + 1]) {
       if (misses.row_missed(s)) return;
@@ -167,7 +167,7 @@ void try_wrong_end(Failure& failure, const Misses& misses) {
 
 void try_padded_end(Failure& failure, const Misses& misses) {
   if (!failure.open("final_from_padding") || !is_final_state(misses.spec) || failure.failed("hidden")) return;
-  const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->tensor("input"));
+  const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->ragged_input());
   const Index longest = sequence_to_batch(offsets).steps();
   Index shorter = 0;
   for (Index s = 0; s < misses.got.rows(); ++s) {

@@ -10,6 +10,8 @@
 namespace seqparity::diagnosis {
 namespace {
 
+constexpr Index kUsualChunk = 64;
+
 /// With `bits` after the leading one, to the nearest or towards zero.
 double shortened(double value, int bits, bool truncate) {
   const std::uint64_t dropped = (std::uint64_t{1} << (52 - bits)) - 1;
@@ -46,7 +48,8 @@ bool shows_rounding(const Failure& failure) {
   }
   const bool in_sample = failure.sample() && failure.sample()->result.contains(name);
   Case subject = converted(in_sample ? failure.sample()->subject : failure.subject, DType::float64);
-  if (!in_sample && !failure.is_small()) return false;
+  if ((!in_sample && !failure.is_small()) || (subject.layer->hides_state() && state_elements(subject) > 1e7))
+    return false;
   subject.wanted = {name};
   subject.inference = false;
   std::erase_if(subject.initial, [&](const auto& entry) { return entry.first != name; });
@@ -81,6 +84,7 @@ void try_looser_contracts(Failure& failure, bool tentative) {
     if (coarseness(looser) <= coarseness(failure.contract)) continue;
     const auto loosen = [&](Variant& variant) {
       variant.contract = looser;
+      variant.contract.chunk = failure.contract.chunk;
       return true;
     };
     if (!failure.open("contract:" + looser.name) || !failure.fits(loosen, true)) continue;
@@ -90,6 +94,43 @@ void try_looser_contracts(Failure& failure, bool tentative) {
     // tf32 is no finer than float16, but rounds other things.
     if (looser.operand == 0 || !failure.is_small()) return;
   }
+}
+
+/// A value that the equations keep wide, such as the state. Either form of the equations may have it.
+void try_narrowed(Failure& failure) {
+  const Layer& layer = *failure.subject.layer;
+  if (layer.chunk_equations == nullptr || !failure.contract.fused) return;
+  for (const Node& node : chunk_graph(layer, failure.subject.attributes, failure.sizes, 1).nodes) {
+    if (node.name.empty() || node.precision == Precision::stored) continue;
+    std::string id = "narrow:" + node.name;
+    std::replace(id.begin(), id.end(), ' ', '_');
+    const bool is_state = node.precision == Precision::state;
+    for (const Index chunk : {failure.contract.chunk > 0 ? failure.contract.chunk : kUsualChunk, Index{0}}) {
+      if (chunk == 0 && !is_state) continue;
+      failure.suppose(
+          {id, text("it keeps the ", node.name, " in 16 bits, where float32 is needed"), node.name},
+          [&](Variant& variant) {
+            variant.contract.narrowed = node.name;
+            variant.contract.chunk = chunk;
+            variant.widens = variant.contract.narrow();
+            return true;
+          });
+    }
+  }
+}
+
+void try_chunks(Failure& failure) {
+  if (!failure.open("contract:chunk")) return;
+  const auto fits = [&](const Contract& chunked) {
+    return failure.fits(
+        [&](Variant& variant) {
+          variant.contract = chunked;
+          return variant.widens = true;
+        },
+        true);
+  };
+  if (std::optional<Explanation> advice = chunk_advice(failure.subject, failure.contract, fits))
+    failure.accept(std::move(*advice));
 }
 
 /// A fixed-point state shows in the rows themselves.
@@ -157,7 +198,7 @@ void try_quantisation(Failure& failure) {
   constexpr double kLeastRatio = 30;
   const std::string id = "contract:" + int8_dynamic().name;
   if (failure.contract.name != "float32" || !failure.failed_forward() || !failure.subject.layer->recurrent ||
-      !failure.open(id))
+      failure.subject.layer->hides_state() || !failure.open(id))
     return;
   if (!failure.confirming() && !(failure.lead().worst.ratio > kLeastRatio && shows_quantisation(failure)))
     return;
@@ -180,7 +221,7 @@ void try_activation_error(Failure& failure, bool tentative) {
   };
   // An activation cannot be wrong in sums over the batch and right in all their rows, though slack for it
   // would add up to cover much.
-  if (!failure.open("activation_error") ||
+  if (!failure.open("activation_error") || failure.subject.layer->hides_state() ||
       failure.subject.layer->tensor(failure.lead().name).rows == Rows::shared)
     return;
   // No smaller error could move an output as far as the worst is off.
@@ -216,6 +257,8 @@ void try_activation_error(Failure& failure, bool tentative) {
 
 void try_rounding(Failure& failure) {
   try_grid(failure);
+  try_chunks(failure);
+  try_narrowed(failure);
   if (failure.found().empty()) try_quantisation(failure);
   if (failure.confirming() || ((failure.found().empty() || failure.is_small()) && shows_rounding(failure)))
     try_looser_contracts(failure, !failure.found().empty());
@@ -238,3 +281,19 @@ void try_precision(Failure& failure) {
 }
 
 }  // namespace seqparity::diagnosis
+
+std::optional<seqparity::Explanation> seqparity::chunk_advice(
+    const Case& subject, const Contract& contract, const std::function<bool(const Contract&)>& meets) {
+  if (subject.layer->chunk_equations == nullptr) return std::nullopt;
+  for (Index chunk = diagnosis::kUsualChunk; chunk <= 256; chunk *= 2) {
+    if (chunk <= contract.chunk) continue;
+    Contract chunked = contract;
+    chunked.chunk = chunk;
+    if (!meets(chunked)) continue;
+    return Explanation{
+        "contract:chunk",
+        text("it rounds as a kernel that works in chunks does: it meets ", contract.base(), ":chunk=", chunk,
+             ", so declare that contract, with the kernel's own chunk length")};
+  }
+  return std::nullopt;
+}

@@ -10,13 +10,14 @@
 namespace seqparity::diagnosis {
 namespace {
 
-Case without_weights(Case subject) {
+Case with_zeros_for(Content content, Case subject) {
   for (auto& [name, tensor] : subject.tensors) {
-    if (subject.layer->tensor(name).content == Content::weight)
-      tensor = Tensor(tensor.dtype(), tensor.shape());
+    if (subject.layer->tensor(name).content == content) tensor = Tensor(tensor.dtype(), tensor.shape());
   }
   return subject;
 }
+
+Case without_weights(Case subject) { return with_zeros_for(Content::weight, std::move(subject)); }
 
 /// With so few digits that no rounding of an operand changes them.
 Case with_short_numbers(Case subject) {
@@ -167,6 +168,11 @@ bool Reruns::always_cures(const std::function<void(Case&)>& change) const {
 bool Reruns::is_believable(const Explanation& explanation) {
   // In a large batch, the sequences that go wrong may be empty by chance.
   if (explanation.id == "empty_sequences") return fails(sibling(5, "ordinary", {0, 2, 0, 3, 0}));
+  // Either rounding passes for the other, but sums of zeros are exact.
+  if (explanation.id.starts_with("narrow:"))
+    return fails(with_zeros_for(Content::log_decay, witnesses_.front())) ==
+           (explanation.id == "narrow:state");
+  if (explanation.id == "contract:chunk" || explanation.id == "attribute:epsilon") return true;
   // Two functions may agree on special values, but another attribute or equation would show on ordinary ones
   // too.
   if (explanation.id.starts_with("attribute:") || explanation.edit) {
@@ -181,7 +187,8 @@ bool Reruns::is_believable(const Explanation& explanation) {
   if (about_activations && failing_.layer->recurrent && !fails(without_weights(witnesses_.front())) &&
       !fails(without_weights(sibling(33, "sweep"))))
     return false;
-  if (explanation.id == "contract:tf32" && !only_products_are_wrong()) return false;
+  if (explanation.id == "contract:tf32" && !failing_.layer->hides_state() && !only_products_are_wrong())
+    return false;
   // A kernel that does meet the looser contract also meets it on long sums.
   const Case wide = sibling(129, "ordinary", {2, 3, 1, 3});
   if (fails(wide) && !fits(wide, explanation)) return false;

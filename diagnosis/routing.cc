@@ -4,6 +4,7 @@
 #include "core/sequence_to_batch.h"
 #include "core/text.h"
 #include "diagnosis/hypotheses.h"
+#include "fuzz/cut.h"
 #include "oracle/end_to_end.h"
 
 namespace seqparity::diagnosis {
@@ -16,8 +17,9 @@ std::vector<Index> inverse_of(const std::vector<Index>& order) {
 }
 
 void keep_only_rows(Variant& variant) {
-  std::erase_if(variant.result,
-                [](const auto& entry) { return entry.first != "hidden" && entry.first != "cell"; });
+  std::erase_if(variant.result, [&](const auto& entry) {
+    return variant.subject.layer->tensor(entry.first).rows != Rows::ragged;
+  });
   variant.forget_backward();
 }
 
@@ -91,7 +93,7 @@ void try_leaking_state(Failure& failure, const std::vector<Index>& offsets) {
     std::erase_if(variant.subject.tensors, [&](const auto& entry) {
       return subject.layer->tensor(entry.first).role == Role::upstream;
     });
-    variant.subject.tensors["offsets"] = Tensor::of_indices({0, offsets.back()});
+    variant.subject = fuzz::cut(variant.subject, {{0, {{0, offsets.back()}}}});
     return true;
   });
   const auto states = states_of(failure);
@@ -115,6 +117,32 @@ void try_leaking_state(Failure& failure, const std::vector<Index>& offsets) {
       }
       return true;
     });
+  }
+}
+
+/// Each chunk as a sequence of its own, which starts from zeros or from the initial state.
+void try_restarts(Failure& failure, Index longest) {
+  for (Index chunk = 16; chunk < longest && chunk <= 256; chunk *= 2) {
+    for (const bool from_zeros : {true, false}) {
+      failure.suppose({"state_not_carried",
+                       text("the state is not carried from one chunk to the next: it starts afresh every ",
+                            chunk, " steps")},
+                      [&](Variant& variant) {
+                        keep_only_rows(variant);
+                        std::vector<fuzz::Piece> chunks;
+                        for (const fuzz::Piece& piece : fuzz::pieces_of(variant.subject)) {
+                          for (Index first = 0, length = piece.ranges[0].count; first < length;
+                               first += chunk)
+                            chunks.push_back({piece.sequence, {{first, std::min(chunk, length - first)}}});
+                        }
+                        variant.subject = fuzz::cut(variant.subject, chunks);
+                        Tensor* initial = variant.input(failure.graph.states.front().initial);
+                        for (Index at = 0; from_zeros && initial != nullptr && at < initial->size(); ++at) {
+                          if (chunks[at / initial->columns()].ranges[0].first > 0) initial->set(at, 0);
+                        }
+                        return true;
+                      });
+    }
   }
 }
 
@@ -195,11 +223,12 @@ void try_routing(Failure& failure) {
   const Case& subject = failure.subject;
   if (subject.find("left_offsets") != nullptr) try_swapped_sides(failure);
   if (!subject.layer->recurrent || subject.streaming()) return;
-  const std::vector<Index> offsets = offsets_of(subject, subject.layer->tensor("input"));
+  const std::vector<Index> offsets = offsets_of(subject, subject.layer->ragged_input());
   const BatchLayout layout = sequence_to_batch(offsets, subject.attributes.reverse);
   try_sorted_order(failure, layout);
   if (failure.judgement.forward != Verdict::fail) return;
   try_leaking_state(failure, offsets);
+  if (subject.layer->chunk_equations != nullptr) try_restarts(failure, layout.steps());
   if (!subject.attributes.reverse) return;
   try_reversed_batch(failure, offsets);
   try_reversed_padding(failure, offsets, layout.steps());

@@ -26,12 +26,14 @@ void start_at(Index first, const Variant& whole, const fuzz::Piece& sequence, co
       Case head = fuzz::cut(subject, {steps_of(subject, sequence, 0, first)});
       drop_backward(head);
       head.wanted.clear();
+      head.inference = true;
       computed = run_in_double(head);
     }
     const Tensor start = rows == nullptr ? computed.at(state.final)
                                          : fuzz::cut(subject, subject.layer->tensor(state.name), *rows,
                                                      {steps_of(subject, sequence, first - 1, first)});
-    sample.subject.tensors[state.initial] = start.converted(subject.dtype);
+    sample.subject.tensors[state.initial] =
+        start.converted(type_of(subject.layer->tensor(state.initial), subject.dtype));
     sample.forget_gradient(state.initial);
   }
   sample.approximate = true;

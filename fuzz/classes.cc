@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "formats/conventions.h"
 #include "formats/vocabulary.h"
+#include "fuzz/matrix_state.h"
 #include "fuzz/values.h"
 
 namespace seqparity::fuzz {
@@ -24,6 +25,8 @@ bool has_offsets(const Layer& layer) { return layer.tensors.front().integer(); }
 Families make_families(const Layer& layer) {
   Families families;
   for (const LayoutClass& layout : layout_classes()) {
+    // Many rows are for sums over the batch, which only a layer with parameters has.
+    if (layer.hides_state() && layout.name.ends_with("rows")) continue;
     if (layout.about_count || has_offsets(layer)) families["layout"].push_back(layout.name);
   }
   for (const Index width : landmark_widths()) families["width"].push_back(text(width));
@@ -32,6 +35,7 @@ Families make_families(const Layer& layer) {
   for (const std::string& kind : layer.recurrent ? recurrent_data_kinds() : std::vector<std::string>()) {
     families["data"].push_back(kind);
   }
+  if (layer.hides_state()) families["data"] = matrix_state_kinds();
   for (const AttributeSpec& spec : layer.attributes) families[spec.name] = spec.choices;
   families["upstream"] = {"all", "none"};
   for (const TensorSpec& spec : layer.tensors) {
@@ -168,6 +172,7 @@ bool is_ordinary(const Case& subject) {
         return spec.kind != AttributeSpec::Kind::activation || spec.is_default_in(subject.attributes);
       });
   if (!short_sums || !usual_functions || subject.layer->is_network()) return false;
+  if (subject.layer->hides_state()) return is_drawn_exact(subject) && !subject.accumulate;
   const bool carries_gradients = subject.layer->recurrent && subject.wants_backward();
   if (subject.dtype == DType::float16)
     return has_ordinary_values(subject) &&

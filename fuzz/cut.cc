@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/text.h"
+
 namespace seqparity::fuzz {
 namespace {
 
@@ -105,6 +107,12 @@ Case narrowed(const Case& subject, char symbol, Index first, Index count) {
   const auto blocks = [&](char of, Index factor) { return crossed(run_of(0, factor), sizes[of], kept(of)); };
   const auto positions_along = [&](const Extent& extent) {
     if (extent.plus != 0) return run_of(0, extent.value(sizes));
+    if (!extent.outer.empty()) {
+      std::vector<Index> positions = {0};
+      for (const char axis : text(extent.outer) + extent.symbol)
+        positions = crossed(positions, sizes[axis], kept(axis));
+      return positions;
+    }
     if (extent.times == 0) return blocks(extent.symbol, extent.factor);
     if (extent.times != extent.symbol)
       return crossed(kept(extent.symbol), sizes[extent.times], kept(extent.times));
@@ -119,6 +127,9 @@ Case narrowed(const Case& subject, char symbol, Index first, Index count) {
   };
 
   Case result = subject;
+  for (const AttributeSpec& spec : subject.layer->attributes) {
+    if (spec.symbol == symbol) spec.set(result.attributes, text(count));
+  }
   for (Tensors* tensors : {&result.tensors, &result.initial}) {
     for (auto& [name, tensor] : *tensors) {
       const TensorSpec& spec = subject.layer->tensor(name);

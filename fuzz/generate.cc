@@ -1,10 +1,12 @@
 #include "fuzz/generate.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/text.h"
 #include "fuzz/classes.h"
+#include "fuzz/matrix_state.h"
 #include "fuzz/values.h"
 #include "fuzz/within_limits.h"
 #include "layers/network.h"
@@ -29,11 +31,12 @@ class Generator {
 
   Case run() && {
     case_.property = request_.property;
-    case_.data = requested("data").empty() ? "ordinary" : requested("data");
+    case_.data = requested("data").empty() ? usual_data() : requested("data");
     draw_layout();
     draw_attributes();
     draw_widths();
     fit_widths();
+    if (layer_.hides_state()) fit_state();
     draw_inputs();
     draw_upstream();
     draw_wanted();
@@ -66,6 +69,56 @@ class Generator {
     return source_.pick(usual);
   }
 
+  /// Where the state is hidden, random values are coarse in 16 bits, and no one kind shows every fault.
+  std::string usual_data() {
+    if (!layer_.hides_state() || !request_.property.empty() || source_.one_in(2)) return "ordinary";
+    return size_of(case_.dtype) == 2 && !source_.one_in(3) ? "exact" : source_.pick(matrix_state_kinds());
+  }
+
+  /// Gives way on attributes, the last first and those that were requested last, until `holds`.
+  template <class Holds>
+  void reset_attributes_until(const Holds& holds) {
+    for (const bool even_requested : {false, true}) {
+      for (auto spec = layer_.attributes.rbegin(); spec != layer_.attributes.rend() && !holds(); ++spec) {
+        if (spec->symbol != 0 && (even_requested || requested(spec->name).empty()) &&
+            support_.limits.takes(spec->name, spec->default_value()))
+          spec->set(case_.attributes, spec->default_value());
+      }
+    }
+  }
+
+  /// Keeps the heads' groups valid, and the states of all steps few enough to judge.
+  void fit_state() {
+    constexpr Index kNarrow = 4;
+    const bool is_long = !request_.lengths.empty() || !requested("layout").empty();
+    const double most = is_long ? 2.5e6 : 2.5e5;
+    const auto excess = [&] {
+      return judging_work(case_.attributes, sizes_, lengths_, support_.contract) / most;
+    };
+    for (const char symbol : layer_.width_symbols()) {
+      const bool is_free =
+          symbol != asked_width_ && !request_.widths.contains(symbol) && !support_.limits.equal_widths;
+      if (excess() > 1 && is_free && support_.limits.takes_width(kNarrow))
+        sizes_[symbol] = std::min(sizes_[symbol], kNarrow);
+    }
+    if (case_.attributes.values_per_key > 1 && case_.attributes.queries_per_key > 1) {
+      const bool keeps_queries =
+          !support_.limits.takes("queries_per_key", "1") ||
+          (support_.limits.takes("values_per_key", "1") && requested("values_per_key").empty() &&
+           (!requested("queries_per_key").empty() || source_.one_in(2)));
+      (keeps_queries ? case_.attributes.values_per_key : case_.attributes.queries_per_key) = 1;
+    }
+    if (is_long) reset_attributes_until([&] { return excess() <= 1; });
+    while (excess() > 1 && lengths_.size() > 3) lengths_.resize(lengths_.size() * 7 / 8);
+    const double share = std::max(excess(), 1.0);
+    for (Index& length : lengths_)
+      length = static_cast<Index>(std::ceil(static_cast<double>(length) / share));
+    const Sizes counts = layer_.sizes_from(case_.attributes);
+    for (const AttributeSpec& spec : layer_.attributes) {
+      if (spec.symbol != 0) sizes_[spec.symbol] = counts[spec.symbol];
+    }
+  }
+
   void copy_weights() {
     for (auto& [name, tensor] : case_.tensors) {
       if (layer_.is_parameter(layer_.tensor(name)))
@@ -82,6 +135,8 @@ class Generator {
                                                    : fitted_width(support_.limits, drawn, source_);
       if (sizes_[symbol] > drawn) lengths_ = affordable_lengths(lengths_, sizes_[symbol]);
     }
+    for (const char symbol : support_.limits.equal_widths ? layer_.width_symbols() : "")
+      sizes_[symbol] = sizes_[asked_width_];
     lengths_ = fitted_lengths(support_.limits, lengths_, source_);
   }
 
@@ -164,6 +219,11 @@ class Generator {
     for (const char symbol : symbols) sizes_[symbol] = source_.between(1, widest_other);
     sizes_[symbols.front()] =
         width == "other" ? source_.pick<Index>({6, 10, 11, 12, 13, 20, 24, 27}) : width_in(width);
+    asked_width_ = symbols.front();
+    // The root of these is a power of two, and so is the usual scale.
+    if (const char keys = layer_.width_symbols().front();
+        layer_.hides_state() && is_drawn_exact(case_) && (keys != asked_width_ || requested("width").empty()))
+      sizes_[keys] = source_.pick<Index>({4, 4, 16});
     for (const char symbol : symbols) {
       if (request_.widths.contains(symbol)) sizes_[symbol] = request_.widths.at(symbol);
     }
@@ -176,7 +236,7 @@ class Generator {
   }
 
   void add(Tensors& to, const TensorSpec& spec) const {
-    to[spec.name] = Tensor(case_.dtype, layer_.shape_of(spec, sizes_));
+    to[spec.name] = Tensor(type_of(spec, case_.dtype), layer_.shape_of(spec, sizes_));
   }
 
   void draw_offsets(const TensorSpec& spec) {
@@ -255,6 +315,7 @@ class Generator {
       if (!requested(spec.name).empty()) return requested(spec.name);
       return request_.extras && support_.limits.takes(spec) && source_.one_in(2) ? "random" : "absent";
     }
+    if (spec.switches) return choose(spec.name, {"absent", "random", "random", "random"});
     if (spec.content != Content::input_weight)
       return choose(spec.name, {"absent", "absent", "random", "random", "random", "zero"});
     // A kernel that always projects would otherwise be given a permutation of millions of elements.
@@ -326,6 +387,7 @@ class Generator {
   Case case_;
   Sizes sizes_;
   Lengths lengths_;
+  char asked_width_ = 0;  ///< The size that the class of widths is about.
   std::string stream_ = "absent";
   std::vector<std::string> zeros_;
   bool permutation_ = false;

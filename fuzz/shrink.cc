@@ -141,7 +141,10 @@ class Shrinker {
   }
 
   void narrow() {
-    for (const char symbol : best_.layer->width_symbols() + "IP") {
+    std::string counts;
+    for (const AttributeSpec& spec : best_.layer->attributes)
+      counts.append(spec.kind == AttributeSpec::Kind::count ? 1 : 0, spec.symbol);
+    for (const char symbol : counts + best_.layer->width_symbols() + "IP") {
       const auto width = [&] { return validate(best_)[symbol]; };
       const auto keep = [&](Index count) {
         return count >= 1 && count < width() &&

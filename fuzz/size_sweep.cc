@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fuzz/matrix_state.h"
+
 namespace seqparity::fuzz {
 namespace {
 
@@ -39,7 +41,9 @@ class Sweep {
   std::vector<CaseRequest> run() && {
     add_tile_remainders();
     add_multiples();
-    if (layer_.recurrent) {
+    if (layer_.hides_state()) {
+      add_chunk_boundaries();
+    } else if (layer_.recurrent) {
       add_recurrent_thresholds();
     } else if (layer_.width_symbols().size() > 1) {
       add_two_width_thresholds();
@@ -78,7 +82,8 @@ class Sweep {
     CaseRequest request{.lengths = std::move(lengths)};
     const std::string symbols = layer_.width_symbols();
     request.widths[symbols.front()] = width;
-    if (second_width > 0) request.widths[layer_.recurrent ? 'I' : symbols.back()] = second_width;
+    if (second_width > 0)
+      request.widths[layer_.recurrent && symbols.size() == 1 ? 'I' : symbols.back()] = second_width;
     return request;
   }
 
@@ -154,6 +159,34 @@ class Sweep {
     CaseRequest stream = sized(some(100, 41, 44), 2);
     stream.classes[layer_.stream_state] = "random";
     add({stream}, Cost::most);
+  }
+
+  /// Each request is a region of its own, so that a quick run has them all.
+  void add_chunk_boundaries() {
+    const auto add_with = [&](const Lengths& lengths, const std::string& data, Index keys, Index values) {
+      CaseRequest request = sized(lengths, keys, values);
+      request.classes["data"] = data;
+      add({request}, Cost::much);
+    };
+    ShuffledCycle kinds({"ordinary", "exact"});
+    for (int round = 0; round < (quick_ ? 1 : 2); ++round) {
+      for (Index chunk = 16; chunk <= (round == 0 ? 128 : 256); chunk *= 2) {
+        for (const Lengths& lengths :
+             {Lengths{chunk - 1}, {chunk, chunk}, {chunk + 1}, {chunk + 3, 5, 2 * chunk}})
+          add_with(lengths, kinds.next(random_), 4, random_.between(2, 5));
+      }
+      for (const std::string& kind : matrix_state_kinds())
+        add_with({70, 3, 131}, kind, 4 << round, random_.between(2, 5));
+    }
+    // The heads of real models, in prefill and in decoding.
+    for (const auto& [keys, values] :
+         {std::pair(64, 64), std::pair(128, 128), std::pair(64, 128), std::pair(128, 64)}) {
+      if (quick_ && keys != values) continue;
+      add_with({keys == values && !quick_ ? 67 : 5, 2}, kinds.next(random_), keys, values);
+      add_with({1, 1, 1}, kinds.next(random_), keys, values);
+    }
+    add({sized(Lengths(70, 1), 4, 4)}, Cost::much);
+    add({sized({2100, 2}, 2, 2)}, Cost::most);
   }
 
   void add_one_width_thresholds() {
@@ -238,7 +271,7 @@ class Sweep {
           cost == Cost::little ? std::stoi(threads.next(random_)) : random_.pick<int>({2, 3, 4, 8});
       request.contractive = long_run;
       // Sparse weights keep wide bounds tight. A further call needs no judging if it gives the same bits.
-      if (layer_.recurrent && cost != Cost::little) request.classes["data"] = "sparse";
+      if (layer_.recurrent && cost != Cost::little) request.classes.emplace("data", "sparse");
       if (cost != Cost::most) request.property = name_of(Claim::inference);
       all_.push_back(std::move(request));
     }

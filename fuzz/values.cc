@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/text.h"
+#include "fuzz/matrix_state.h"
 #include "layers/graph.h"
 
 namespace seqparity::fuzz {
@@ -298,6 +299,7 @@ bool is_calm(const Attributes& attributes) {
 }
 
 bool has_memory_gate(const Layer& layer) {
+  if (layer.hides_state()) return false;
   Sizes sizes;
   for (const char symbol : layer.width_symbols() + "NT") sizes[symbol] = 1;
   return layer.recurrent &&
@@ -305,6 +307,12 @@ bool has_memory_gate(const Layer& layer) {
 }
 
 void fill_values(Case& subject, const std::vector<std::string>& zeros, bool contractive, Random& random) {
+  if (subject.layer->hides_state()) {
+    fill_matrix_state_values(subject, random);
+    for (const std::string& name : zeros)
+      subject.tensors[name] = Tensor(subject.find(name)->dtype(), subject.find(name)->shape());
+    return;
+  }
   Filler filler(subject, contractive, random);
   for (Tensors* tensors : {&subject.tensors, &subject.initial}) {
     for (auto& [name, tensor] : *tensors) {

@@ -9,6 +9,7 @@ namespace seqparity::fuzz {
 
 bool takes_class(const Limits& limits, const std::string& family, const std::string& member) {
   if (contains(limits.absent, family)) return member == "absent";
+  if (contains(limits.required, family)) return member != "absent";
   if (family == "upstream") return !contains(limits.absent, member);
   if (family == "accumulate") return limits.accumulate || member == "false";
   if (family == "placement") return limits.misaligned || member == "aligned";
@@ -54,6 +55,24 @@ Lengths affordable_lengths(Lengths lengths, Index width) {
   if (rows <= most) return lengths;
   for (Index& length : lengths) length = (length * most + rows - 1) / rows;
   return lengths;
+}
+
+double judging_work(const Attributes& attributes, const Sizes& sizes, const Lengths& lengths,
+                    std::string_view contract) {
+  constexpr Index kUsualChunk = 64;
+  const bool in_chunks = contract.find("chunk") != std::string_view::npos;
+  const Index keys = sizes['K'], values = sizes['V'];
+  // A chunk has a decay and a score for each pair of steps, and goes through its state only once.
+  const Index of_a_pair = (attributes.decay_per_key ? 2 * keys : 0) + 4 + (keys + values) / 8;
+  Index work = 0;
+  for (const Index length : lengths) {
+    const Index chunk = in_chunks ? std::min(length, kUsualChunk) : 0;
+    work += (length + chunk / 2) *
+                (keys * values / (in_chunks ? 3 : 1) + 4 * (keys + values) + chunk * of_a_pair) +
+            keys * values + 200;
+  }
+  return static_cast<double>(work) * attributes.key_heads * attributes.values_per_key *
+         attributes.queries_per_key;
 }
 
 }  // namespace seqparity::fuzz

@@ -16,4 +16,8 @@ Lengths fitted_lengths(const Limits& limits, Lengths lengths, Source& source);
 /// Large layouts are planned for small widths. This cuts one down for a width that was forced on it.
 Lengths affordable_lengths(Lengths lengths, Index width);
 
+/// For a layer that hides its state: about how long judging takes, in elements of one step's state.
+double judging_work(const Attributes& attributes, const Sizes& sizes, const Lengths& lengths,
+                    std::string_view contract);
+
 }  // namespace seqparity::fuzz

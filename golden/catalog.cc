@@ -35,10 +35,16 @@ std::vector<Variant> variants_of(const Layer& layer) {
   }
   for (const AttributeSpec& spec : layer.attributes) {
     for (const std::string& choice : spec.choices) {
-      if (spec.choices.size() == 2 || choice == spec.choices[spec.fallback]) continue;
+      if (spec.choices.size() == 2 || choice == spec.default_value()) continue;
       variants.push_back({.name = spec.name + "_" + choice,
                           .attributes = {{spec.name, choice}},
                           .width = choice == "sequence_softmax" ? 1 : 4});
+    }
+  }
+  // A wrong way of grouping heads only shows among several groups.
+  for (Variant& variant : variants) {
+    for (const AttributeSpec& spec : layer.attributes) {
+      if (spec.symbol != 0 && spec.symbol == layer.heads) variant.attributes.emplace(spec.name, "2");
     }
   }
   for (const auto& [family, members] : fuzz::extra_families(layer, Limits::everything(layer))) {
@@ -105,9 +111,10 @@ class Builder {
     for (const auto& [name, value] : variant_.attributes)
       case_.layer->attribute(name).set(case_.attributes, value);
     const Layer& layer = *(case_.layer = &network_of(*case_.layer, case_.attributes));
+    sizes_ = layer.sizes_from(case_.attributes);
     sizes_['N'] = sizes_['B'] = 5;
     sizes_['D'] = sizes_['K'] = variant_.width;
-    sizes_['M'] = 3;
+    sizes_['M'] = sizes_['V'] = 3;
     if (variant_.special_input == "input_weight" || layer.is_network()) sizes_['I'] = 5;
     if (variant_.extra && !variant_.special_input.empty()) sizes_['P'] = 3;
     for (const TensorSpec& spec : layer.tensors) {
@@ -149,6 +156,8 @@ class Builder {
     const Activation activation = case_.attributes.activation;
     if (spec.role == Role::upstream) return uniform(-1, 1);
     if (spec.content == Content::weight) return uniform(-1, 1) * (variant_.width > 4 ? 0.15 : 0.5);
+    if (spec.content == Content::log_decay) return uniform(-0.5, 0);
+    if (spec.content == Content::rate) return uniform(0, 1);
     if (spec.content != Content::data) return uniform(-0.5, 0.5);
     if (activation == Activation::log || activation == Activation::sqrt ||
         activation == Activation::reciprocal)
@@ -181,8 +190,8 @@ std::map<std::string, Case> catalog() {
   for (const Layer* layer : all_layers()) {
     for (const Variant& variant : variants_of(*layer)) {
       for (const DType dtype : {DType::float32, DType::float64}) {
-        const std::string name = text(variant.extra ? kExtraFolder : "", layer->name, "-", name_of(dtype),
-                                      "-", variant.name, ".safetensors");
+        const std::string name = text(variant.extra || layer->hides_state() ? kExtraFolder : "", layer->name,
+                                      "-", name_of(dtype), "-", variant.name, ".safetensors");
         cases[name] = Builder(*layer, dtype, variant, name).build();
       }
     }

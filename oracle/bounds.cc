@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "oracle/batch_sums.h"
 #include "oracle/quantisation.h"
+#include "oracle/sensitivity/sensitivity.h"
 #include "oracle/step.h"
 
 namespace seqparity::oracle {
@@ -256,6 +257,7 @@ Bounds bounds_for(const Graph& graph, const Case& subject, const std::vector<std
 
 Bounds bounds_for(const Case& subject, const std::vector<std::string>& names, const Result& anchors,
                   const Contract& contract, bool likely) {
+  if (subject.layer->hides_state()) return wide_sensitivity_bounds(subject, names, contract);
   if (subject.layer->is_network()) return network_bounds(subject, names, anchors, contract, likely);
   Graph graph = forward_graph(*subject.layer, subject.attributes, validate(subject));
   if (has_gradient(subject, names)) add_backward(graph, *subject.layer);

@@ -25,7 +25,8 @@ struct Bounds {
 using InexactInputs = std::map<std::string, const Balls*, std::less<>>;
 
 /// Bounds for the real-valued tensors in `names`. Each step starts from the kernel's own values in `anchors`,
-/// as far as they show; with no anchors, the balls are carried end to end. The case must be valid.
+/// as far as they show; with no anchors, the balls are carried end to end. The case must be valid. A layer
+/// that hides its state gets wide_sensitivity_bounds().
 Bounds bounds_for(const Case& subject, const std::vector<std::string>& names, const Result& anchors,
                   const Contract& contract, bool likely = false);
 /// The same for other equations over a single layer's tensors. They need a backward pass only if a gradient

@@ -24,6 +24,7 @@ double work_of(const Case& subject) {
     (content == Content::weight || content == Content::input_weight ? weights : elements) +=
         static_cast<double>(tensor.size());
   }
+  if (subject.layer->hides_state()) return 20 * state_elements(subject);
   const Tensor* input = subject.find("input");
   return 50 * elements + weights * static_cast<double>(input != nullptr ? input->rows() : 0);
 }

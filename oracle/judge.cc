@@ -30,6 +30,7 @@ class Judge {
       : subject_(subject), result_(result), contract_(contract), options_(options) {}
 
   Judgement run() {
+    if (subject_.layer->hides_state()) return by_sensitivity();
     const bool has_sensitivity =
         options_.sensitivity && oracle::Sensitivity::applies(subject_, options_.equations) &&
         (subject_.layer->is_network() || oracle::Linearisation::memory(subject_) <= options_.max_memory);
@@ -150,13 +151,14 @@ oracle::Balls bounds_behind(const TensorJudgement& tensor, const Case& subject, 
   const oracle::JudgingScope scope;
   Result needed = result;
   std::erase_if(needed, [&](const auto& entry) {
-    return entry.first != tensor.name && subject.layer->tensor(entry.first).rows != Rows::ragged;
+    return entry.first != tensor.name &&
+           (subject.layer->hides_state() || subject.layer->tensor(entry.first).rows != Rows::ragged);
   });
   if (tensor.direction == Direction::forward) needed.erase("grad_input");
   return oracle::Sensitivity(subject, needed, contract).bounds().tensors.at(tensor.name).balls;
 }
 
-double judging_memory(const Case& subject) {
+double judging_memory(const Case& subject, std::string_view declared) {
   // A ball for each element, with the gates, operands and sums behind it.
   constexpr double kBytesPerElement = 64;
   const Sizes sizes = validate(subject);
@@ -167,8 +169,9 @@ double judging_memory(const Case& subject) {
     for (const Index extent : subject.layer->shape_of(spec, sizes)) count *= static_cast<double>(extent);
     elements += count;
   }
+  const bool needs_sensitivity = subject.layer->is_network() || subject.layer->hides_state();
   return kBytesPerElement * elements +
-         (subject.layer->is_network() ? oracle::Linearisation::memory(subject) : 0);
+         (needs_sensitivity ? oracle::Slices::memory(subject, contract_for(subject, declared)) : 0);
 }
 
 }  // namespace seqparity

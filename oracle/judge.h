@@ -32,7 +32,7 @@ Judgement judge(const Case& subject, const Result& result, const Contract& contr
 oracle::Balls bounds_behind(const TensorJudgement& tensor, const Case& subject, const Result& result,
                             const Contract& contract);
 
-/// About how many bytes judge() needs for a case.
-double judging_memory(const Case& subject);
+/// About how many bytes judge() needs for a case, under contract_for(subject, declared).
+double judging_memory(const Case& subject, std::string_view declared = {});
 
 }  // namespace seqparity

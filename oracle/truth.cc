@@ -89,6 +89,11 @@ double truth_gradient_error(const Case& subject) {
   return worst;
 }
 
-double truth_memory(const Case& subject) { return 3 * judging_memory(subject); }
+double truth_memory(const Case& subject) {
+  // Backward keeps four values of each state, at 100 digits.
+  constexpr double kBytesPerStateElement = 4 * 80;
+  const bool keeps_states = subject.layer->hides_state() && subject.wants_backward();
+  return 3 * judging_memory(subject) + (keeps_states ? kBytesPerStateElement * state_elements(subject) : 0);
+}
 
 }  // namespace seqparity

@@ -51,11 +51,12 @@ std::vector<Feature> all_features(const Layer& layer, const Limits& limits) {
         {"an empty sequence", ragged && limits.empty_sequences, ruled_out_by(&Limits::empty_sequences)});
   }
   if (const std::string symbols = layer.width_symbols(); symbols.size() > 1) {
-    all.push_back(
-        {"unequal widths", limits.widths.size() != 1 && limits.max_width != 1, [symbols](const Case& c) {
-           const Sizes sizes = validate(c);
-           return sizes[symbols.front()] != sizes[symbols.back()];
-         }});
+    all.push_back({"unequal widths",
+                   limits.widths.size() != 1 && limits.max_width != 1 && !limits.equal_widths,
+                   [symbols](const Case& c) {
+                     const Sizes sizes = validate(c);
+                     return sizes[symbols.front()] != sizes[symbols.back()];
+                   }});
   }
   return all;
 }

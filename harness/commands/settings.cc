@@ -13,8 +13,9 @@ Index Settings::memory_limit() const { return max_memory > 0 ? max_memory : defa
 void Settings::fix_weights(Case model) {
   validate(model);
   const Layer& layer = model.layer->cell();
-  if (!layer.recurrent)
-    throw Error(text("weights are for the recurrent layers, but this case is for ", layer.name));
+  if (!layer.recurrent || layer.hides_state())
+    throw Error(
+        text("weights are for the recurrent layers that have them, but this case is for ", layer.name));
   if (!layers.empty() && !contains(layers, &layer))
     throw Error(text("the weights are for ", layer.name, ", which is not among the layers to check"));
   layers = {&layer};

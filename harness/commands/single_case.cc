@@ -93,7 +93,7 @@ void judge_result(const Case& subject, std::vector<Result> readings, bool forwar
       std::find_if(outcome.judgement.tensors.begin(), outcome.judgement.tensors.end(),
                    [](const TensorJudgement& tensor) { return tensor.verdict == Verdict::suspect; });
   if (outcome.judgement.worst() == Verdict::suspect)
-    outcome.findings.push_back(finding_for(*suspect, "likely_bound", words));
+    outcome.findings.push_back(suspect_finding(*suspect, asked, result, contract, words));
   if (outcome.judgement.forward)
     outcome.properties["forward_bound"] = outcome.judgement.forward != Verdict::fail;
   if (outcome.judgement.backward)
@@ -128,7 +128,7 @@ std::optional<Result> run_case(const Candidate& candidate, const Case& subject, 
 void replay(const Candidate& candidate, const Case& subject, const Settings& settings, Report& report) {
   add_backend(report, candidate.backend);
   if (!candidate.backend.unavailable.empty()) return;
-  settings.require_memory(judging_memory(subject));
+  settings.require_memory(judging_memory(subject, row_key(candidate.backend, subject).contract));
   const Case asked = as_run(candidate, subject, settings);
   Outcome outcome = candidate.runner()->ask(asked, {.measure = true}, timeout_for(asked, settings)).outcome;
   Triage(candidate, settings, report.waivers).diagnose(asked, outcome);

@@ -50,7 +50,7 @@ void CheckedCase::start() {
 }
 
 void CheckedCase::rerun_sparsely(const TensorJudgement& suspect) {
-  broken(finding_for(suspect, "likely_bound", names));
+  broken(suspect_finding(suspect, subject, result, judging.contract, names));
   std::vector<fuzz::Piece> starts = fuzz::pieces_of(subject);
   for (fuzz::Piece& piece : starts) {
     for (fuzz::RowRange& range : piece.ranges) range.count = std::min<Index>(range.count, 2);

@@ -64,6 +64,16 @@ void nan_in(CheckedCase& checked, const TensorSpec& spec) {
   }
   const Cause dropped{"drops_nan", "a NaN does not reach exactly the results that depend on it"};
   if (spec.role == Role::input) {
+    // The bound of a hidden state says nothing of a sequence with a NaN.
+    const bool is_lost =
+        subject.layer->hides_state() && spec.rows == Rows::ragged &&
+        std::all_of(result.begin(), result.end(), [](const auto& entry) { return is_finite(entry.second); });
+    if (is_lost)
+      checked.broken({.property = "nan_propagation",
+                      .direction = Direction::forward,
+                      .message = when + ": no result is NaN",
+                      .explanation = dropped.explanation,
+                      .diagnosis = dropped.diagnosis});
     checked.require_bound("nan_propagation", changed, result, when, dropped);
     return;
   }
@@ -101,7 +111,10 @@ void isolation(CheckedCase& checked) {
   Case changed = subject;
   for (auto& [name, tensor] : changed.tensors) {
     const TensorSpec& spec = subject.layer->tensor(name);
-    if (!belongs_to_sequences(spec)) continue;
+    // Loud keys, decays or rates would make the state overflow.
+    if (!belongs_to_sequences(spec) ||
+        (spec.role == Role::input && spec.content != Content::data && spec.content != Content::state))
+      continue;
     for (const Index row : fuzz::rows_of(subject, spec, others)) {
       for (Index j = 0; j < tensor.columns(); ++j)
         tensor.set(row * tensor.columns() + j, checked.random.uniform(-loud, loud));
@@ -156,7 +169,8 @@ void any_batch(CheckedCase& checked) {
 
 namespace {
 
-void cut_into_chunks(CheckedCase& checked) {
+/// With `decodes`, the second call has one step of each sequence.
+void cut_into_chunks(CheckedCase& checked, bool decodes) {
   const Layer& layer = *checked.subject.layer;
   Case whole = checked.subject;
   whole.wanted.clear();
@@ -184,6 +198,7 @@ void cut_into_chunks(CheckedCase& checked) {
   for (Index s = 0; s < std::ssize(first); ++s) {
     const Index length = first[s].ranges[0].count;
     const Index head = whole.streaming() ? (s < stream_cut ? length : 0)
+                       : decodes         ? std::max<Index>(length - 1, 0)
                        : anywhere        ? checked.random.between(0, length)
                                          : std::min<Index>(length, 1);
     first[s].ranges[0] = {0, head};
@@ -216,7 +231,8 @@ void cut_into_chunks(CheckedCase& checked) {
 void chunks(CheckedCase& checked) {
   // A cut at either end shows nothing, which is likely in a short sequence.
   constexpr int kCuts = 4;
-  for (int i = 0; i < kCuts && !checked.outcome.failed(); ++i) cut_into_chunks(checked);
+  for (int i = 0; i < kCuts && !checked.outcome.failed(); ++i) cut_into_chunks(checked, false);
+  if (!checked.outcome.failed()) cut_into_chunks(checked, true);
 }
 
 }  // namespace seqparity::experiments

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "diagnosis/diagnosis.h"
 #include "fuzz/classes.h"
 #include "layers/graph.h"
 #include "oracle/judge.h"
@@ -91,6 +92,19 @@ Finding finding_for(const TensorJudgement& tensor, std::string property, const V
           .message = names.miss(tensor.name, miss) + extent,
           .miss = miss,
           .heat_map = tensor.heat_map};
+}
+
+Finding suspect_finding(const TensorJudgement& suspect, const Case& subject, const Result& result,
+                        const Contract& contract, const Vocabulary& names) {
+  Finding finding = finding_for(suspect, "likely_bound", names);
+  const auto meets = [&](const Contract& chunked) {
+    return judge(subject, result, chunked).worst() == Verdict::pass;
+  };
+  if (const std::optional<Explanation> advice = chunk_advice(subject, contract, meets)) {
+    finding.explanation = advice->id;
+    finding.diagnosis = advice->words;
+  }
+  return finding;
 }
 
 std::vector<Finding> bound_findings(const Judgement& judgement, const Vocabulary& names) {

@@ -30,4 +30,8 @@ std::optional<Finding> range_finding(const Case& subject, const Result& result, 
 /// Equal bits, but for NaN payloads.
 bool same_bits(const Tensor& a, const Tensor& b);
 
+/// The warning for a tensor that is suspect, with advice if the result passes as that of a chunked kernel.
+Finding suspect_finding(const TensorJudgement& suspect, const Case& subject, const Result& result,
+                        const Contract& contract, const Vocabulary& names);
+
 }  // namespace seqparity

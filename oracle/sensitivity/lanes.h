@@ -49,6 +49,12 @@ struct Allowance {
                      (up.at(lane) * up.at(lane) + outwards.at(lane) * outwards.at(lane)) / kDraws);
   }
 
+  /// Of other roundings, which the same probes feel.
+  void operator+=(const Allowance& other) {
+    for (const auto part : {&Allowance::worst, &Allowance::variance, &Allowance::up, &Allowance::outwards})
+      add_scaled(this->*part, 1, other.*part);
+  }
+
   void add_bias(const Lanes& adjoint, double amount, double value) {
     add_scaled(up, amount, adjoint);
     add_scaled(outwards, std::copysign(amount, value), adjoint);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "layers/network.h"
+#include "oracle/sensitivity/roundings.h"
 
 namespace seqparity::oracle {
 namespace {
@@ -16,12 +17,6 @@ WeightView view_of(const Gradient& gradient, const Graph& graph) {
   return {.rows = 1, .columns = graph[gradient.value].width, .first = gradient.first};
 }
 
-Graph equations_of(const Case& part, const Sizes& sizes, bool with_backward) {
-  Graph graph = forward_graph(*part.layer, part.attributes, sizes);
-  if (with_backward) add_backward(graph, *part.layer);
-  return graph;
-}
-
 /// Without an input weight, the input still passes through a library's quantised product.
 double input_error(const Case& subject, const Contract& contract) {
   if (contract.levels == 0 || subject.find("input_weight") != nullptr) return 0;
@@ -33,39 +28,37 @@ double input_error(const Case& subject, const Contract& contract) {
 
 }  // namespace
 
+Graph Linearisation::graph_for(const Case& part, const Sizes& sizes, const Contract& contract,
+                               const Graph* equations, bool with_backward) {
+  const Layer& layer = *part.layer;
+  Graph graph = equations != nullptr ? *equations
+                : contract.chunk > 0 ? chunk_graph(layer, part.attributes, sizes,
+                                                   std::clamp<Index>(sizes['T'], 1, contract.chunk))
+                                     : forward_graph(layer, part.attributes, sizes);
+  if (with_backward && equations == nullptr) add_backward(graph, layer);
+  return layer.hides_state() ? with_roundings(std::move(graph), contract) : graph;
+}
+
 Linearisation::Unit::Unit(const Linearisation& whole, int index, const Graph* equations)
     : part(whole.subject_.layer->parts[index]),
-      subject(part_of(whole.subject_, index)),
-      graph(whole.with_anchors(
-          equations != nullptr ? *equations
-                               : equations_of(subject, sizes_of(part, *whole.subject_.layer, whole.sizes_),
-                                              whole.with_backward_))),
+      subject(whole.subject_.layer->hides_state() ? whole.subject_ : part_of(whole.subject_, index)),
+      graph(whole.with_anchors(graph_for(subject, sizes_of(part, *whole.subject_.layer, whole.sizes_),
+                                         whole.contract_, equations, whole.with_backward_))),
       steps(subject, whole.sizes_, graph),
-      sites(graph, subject, whole.radii_, steps.most_live(), index) {}
+      sites(graph, subject, whole.contract_, whole.radii_, steps.most_live(), index) {}
 
 Linearisation::Linearisation(const Case& subject, const Result& result, const Contract& contract,
                              const Graph* equations, Progress progress)
     : subject_(subject),
       result_(result),
       sizes_(validate(subject)),
-      radii_(contract),
+      contract_(contract),
+      radii_(subject.layer->hides_state() ? inside_accumulators(contract) : contract),
       progress_(std::move(progress)) {
   const Layer& layer = *subject.layer;
   for (const auto& entry : result)
     with_backward_ = with_backward_ || layer.tensor(entry.first).role == Role::gradient;
-  const Tensor& input = *subject.find("input");
-  const Index width = layer.shape_of(layer.tensor("hidden"), sizes_).back();
-  for (int k = 0; k <= layer.depth(); ++k) {
-    const Index columns = k == 0 ? input.columns() : width;
-    layer_rows_.push_back(k == 0 ? &new_store(input.rows(), columns, &input, input_error(subject, contract))
-                                 : &new_store(input.rows(), columns));
-    if (!with_backward_) continue;
-    layer_gradients_.push_back(
-        &new_store(input.rows(), columns, k == layer.depth() ? subject.find("grad_hidden") : nullptr));
-  }
-  add_view("hidden", *layer_rows_.back());
-  if (with_backward_) add_view("grad_input", *layer_gradients_.front());
-
+  if (layer.find_tensor("input") != nullptr) link_layers();
   for (int index = 0; index < std::ssize(layer.parts); ++index) {
     Unit& unit = units_.emplace_back(*this, index, equations);
     link_rows(unit);
@@ -79,6 +72,23 @@ Linearisation::Linearisation(const Case& subject, const Result& result, const Co
     }
   }
   if (contract.levels > 0) find_ranges(equations);
+}
+
+/// The rows that a network hands from layer to layer.
+void Linearisation::link_layers() {
+  const Layer& layer = *subject_.layer;
+  const Tensor& input = *subject_.find("input");
+  const Index width = layer.shape_of(layer.tensor("hidden"), sizes_).back();
+  for (int k = 0; k <= layer.depth(); ++k) {
+    const Index columns = k == 0 ? input.columns() : width;
+    layer_rows_.push_back(k == 0 ? &new_store(input.rows(), columns, &input, input_error(subject_, contract_))
+                                 : &new_store(input.rows(), columns));
+    if (!with_backward_) continue;
+    layer_gradients_.push_back(
+        &new_store(input.rows(), columns, k == layer.depth() ? subject_.find("grad_hidden") : nullptr));
+  }
+  add_view("hidden", *layer_rows_.back());
+  if (with_backward_) add_view("grad_input", *layer_gradients_.front());
 }
 
 /// From the anchors, or else from a run without quantisation, whose ranges are right to first order.
@@ -153,7 +163,7 @@ Graph Linearisation::with_anchors(Graph graph) const {
 void Linearisation::add_view(const std::string& name, Store& store, std::vector<Index> rows) {
   if (!result_.contains(name)) return;
   if (rows.empty()) {
-    rows.resize(result_.at(name).rows());
+    rows.resize(std::min(result_.at(name).rows(), store.values.rows()));
     std::iota(rows.begin(), rows.end(), Index{0});
   }
   views_[name] = {&store, std::move(rows)};
@@ -161,7 +171,12 @@ void Linearisation::add_view(const std::string& name, Store& store, std::vector<
 
 void Linearisation::link_rows(Unit& unit) {
   const Graph& graph = unit.graph;
-  const Index first = unit.part.side * layer_rows_.back()->values.columns() / subject_.layer->sides();
+  const Index first = unit.part.side > 0 ? layer_rows_.back()->values.columns() / 2 : 0;
+  const auto returned = [&](const std::string& name) -> Store& {
+    Store& store = new_store(unit.steps.rows(), graph.chunk * result_.at(name).columns());
+    add_view(name, store);
+    return store;
+  };
   Store* gates = nullptr;
   if (const Tensor* shown = anchor("grad_input"))
     fill(*(gates = &new_store(shown->rows(), shown->columns())), 0, *shown, true);
@@ -176,15 +191,16 @@ void Linearisation::link_rows(Unit& unit) {
       unit.sources.emplace(id, Link{id, gates, At::own, node.first});
     } else if (const Tensor* given = subject_.find(node.tensor)) {
       // Rows that are absent stay the zeros that Sites starts with.
-      unit.sources.emplace(id, Link{id, &new_store(given->rows(), node.width, given)});
+      Store& store = new_store(unit.steps.rows(), node.width);
+      fill(store, 0, *given, false);
+      unit.sources.emplace(id, Link{id, &store});
     }
   }
   for (const Output& output : graph.outputs) {
     if (output.tensor == "hidden") {
       unit.forward.sinks.push_back({output.parts[0], layer_rows_[unit.part.layer + 1], At::own, first});
-    } else if (const Tensor* returned = find(result_, output.tensor)) {
-      Store& store = new_store(returned->rows(), returned->columns());
-      add_view(output.tensor, store);
+    } else if (result_.contains(output.tensor)) {
+      Store& store = returned(output.tensor);
       const At at = subject_.layer->tensor(output.tensor).rows == Rows::batch ? At::batch : At::own;
       for (Index k = 0; k < std::ssize(output.parts); ++k)
         unit.forward.sinks.push_back({output.parts[k], &store, at, k * graph[output.parts[k]].width});
@@ -194,8 +210,10 @@ void Linearisation::link_rows(Unit& unit) {
     const bool of_input = gradient.kind == Gradient::Kind::rows;
     const std::string name = gradient.tensor + (of_input ? "" : unit.part.suffix);
     if (!with_backward_ || (!result_.contains(name) && !(of_input && unit.part.layer > 0))) continue;
-    of_input ? unit.backward.sinks.push_back({gradient.value, layer_gradients_[unit.part.layer]})
-             : void(unit.backward.sums.emplace_back(&gradient, name));
+    if (!of_input) unit.backward.sums.emplace_back(&gradient, name);
+    if (of_input)
+      unit.backward.sinks.push_back(
+          {gradient.value, name == "grad_input" ? layer_gradients_[unit.part.layer] : &returned(name)});
   }
 }
 
@@ -259,6 +277,7 @@ void Linearisation::evaluate(Unit& unit, const Pass& pass, Index step, bool reco
   unit.sites.start(step, unit.steps.live(step), recording);
   if (&pass == &unit.backward) show_kinks(unit, step);
   for (const NodeId id : pass.order) {
+    if (subject_.layer->hides_state() && contract_.narrow()) unit.sites.inherit_exactness(id);
     if (!is_fed(unit.graph[id])) unit.sites.evaluate(id);
     const auto source = unit.sources.find(id);
     if (source == unit.sources.end()) continue;
@@ -304,7 +323,7 @@ bool Linearisation::run(Unit& unit, bool backward, Estimates& estimates) {
   bool fits = true;
   for (std::size_t k = 0; k < sums.size(); ++k)
     fits = sums[k].finish(estimates.at(pass.sums[k].second)) && fits;
-  if (!backward) note_growth(unit, pass.sinks.front());
+  if (!backward && !layer_rows_.empty()) note_growth(unit, pass.sinks.front());
   return fits;
 }
 
@@ -319,6 +338,26 @@ void Linearisation::note_growth(const Unit& unit, const Link& link) {
     });
     if (!(errors <= coarsest * coarsest * values)) judgeable_steps_ = step;
   }
+}
+
+/// With roundings as nodes, that is so of a state that comes in 16 bits, and of a gradient that is added to
+/// its buffer.
+bool Linearisation::has_narrow_rounding_left(const std::string& name) const {
+  const bool is_state = subject_.layer->tensor(name).content == Content::state;
+  return subject_.layer->hides_state() && contract_.narrow() &&
+         (is_state ? size_of(result_.at(name).dtype()) == 2 : subject_.initial.contains(name));
+}
+
+/// What a buffer `held` may lie in the accumulator of a product.
+Radius Linearisation::last_rounding(bool is_narrow, double computed, double held) const {
+  const Graph& graph = units_.front().graph;
+  const auto terms = static_cast<double>(
+      2 + (sizes_.known('D') ? 4 * sizes_['D'] : graph[graph.states.front().updated].width));
+  const double size = computed + held;
+  const double last = (is_narrow ? contract_.elem : radii_.elem + radii_.operand) * size +
+                      (size > 0 ? std::max(radii_.tiny, is_narrow ? contract_.tiny : 0) : 0);
+  return {2 * last + terms * radii_.acc * held,
+          last + Radii::kSumWidth * std::sqrt(terms) * radii_.acc * held};
 }
 
 Estimates Linearisation::estimates() {
@@ -337,18 +376,15 @@ Estimates Linearisation::estimates() {
 
   for (const auto& [name, view] : views_) {
     auto estimate = estimates.at(name).begin();
+    const auto end = estimates.at(name).end();
+    const bool is_narrow = has_narrow_rounding_left(name);
     for (const Index row : view.rows) {
-      for (Index j = 0; j < view.store->values.columns(); ++j, ++estimate) {
+      for (Index j = 0; j < view.store->values.columns() && estimate != end; ++j, ++estimate) {
         const Lanes& cell = view.store->values(row, j);
-        // A buffer's first contents may lie in the accumulator of a product.
         const double held = std::abs(estimate->value) * (cell[0] != 0 ? 1 : 0);
-        const double terms = 4 * static_cast<double>(sizes_['D']) + 2;
         estimate->value += cell[0];
         estimate->variance = variance(cell);
-        const double last = (radii_.elem + radii_.operand) * (std::abs(cell[0]) + held) +
-                            (estimate->value != 0 ? radii_.tiny : 0);
-        estimate->own = {2 * last + terms * radii_.acc * held,
-                         last + Radii::kSumWidth * std::sqrt(terms) * radii_.acc * held};
+        estimate->own = last_rounding(is_narrow, std::abs(cell[0]), held);
       }
     }
   }

@@ -19,7 +19,7 @@ using Progress = std::function<void(double)>;
 
 /// A recurrent layer or a network in double, with its errors as a linear map of all its roundings. Only what
 /// passes between steps and between layers is kept, and a step is computed again whenever it is needed. A
-/// single layer goes on from the anchors that it has.
+/// single layer goes on from the anchors that it has. One that hides its state must have a single sequence.
 class Linearisation {
  public:
   /// For the real tensors of `result`. `equations` replace a single layer's own, and may be null. All must
@@ -29,6 +29,10 @@ class Linearisation {
 
   /// About how many bytes it needs, with probes.
   static double memory(const Case& subject);
+
+  /// What it interprets for one part of a case.
+  static Graph graph_for(const Case& part, const Sizes& sizes, const Contract& contract,
+                         const Graph* equations, bool with_backward);
 
   /// Tensors that may hold a NaN or overflow are left out.
   Estimates estimates();
@@ -83,7 +87,10 @@ class Linearisation {
   Store& new_store(Index rows, Index columns, const Tensor* given = nullptr, double error = 0);
   void fill(Store& store, Index first_row, const Tensor& given, bool is_anchor);
   void find_ranges(const Graph* equations);
+  void link_layers();
   void link_rows(Unit& unit);
+  bool has_narrow_rounding_left(const std::string& name) const;
+  Radius last_rounding(bool is_narrow, double computed, double held) const;
   void link_states(Unit& unit);
   void add_view(const std::string& name, Store& store, std::vector<Index> rows = {});
 
@@ -99,6 +106,7 @@ class Linearisation {
   const Case& subject_;
   const Result& result_;
   const Sizes sizes_;
+  const Contract contract_;
   const Radii radii_;
   bool with_backward_ = false;
   Progress progress_;

@@ -46,6 +46,13 @@ class Radii {
             (kSumWidth * acc * std::sqrt(count) + 0.7 * stored) * typical + underflow};
   }
 
+  /// A sum of `count` products that are not zero, whose sizes add up to `size`.
+  Radius sum_of_products(double value, double size, double squares, double count) const {
+    if (count == 0) return {};
+    const double likely = count == 1 ? size : kSumWidth * std::sqrt(count * (value * value + squares));
+    return {(count + 2) * (acc * size + tiny), acc * likely + tiny};
+  }
+
   /// Of a sum's error, in units of its rms if each addition were off by a whole roundoff.
   static constexpr double kSumWidth = 2;
 

@@ -48,6 +48,13 @@ Balls balls_around(const std::vector<Estimate>* estimates, const Tensor& shaped)
   return balls;
 }
 
+double rms_of(const Balls& balls) {
+  double squares = 0;
+  for (const Ball& ball : balls.cells())
+    squares += ball.mid * ball.mid / static_cast<double>(balls.cells().size());
+  return std::sqrt(squares);
+}
+
 /// The error over the bound, with its sign. It is finite, so that sums of such are numbers.
 double signed_ratio(double got, const Ball& ball) {
   constexpr double kFar = 1e100;
@@ -62,15 +69,19 @@ Sensitivity::Sensitivity(const Case& subject, const Result& result, const Contra
                          const Graph* equations, Progress progress)
     : subject_(subject),
       contract_(contract),
-      linearisation_(subject, result, contract, equations, std::move(progress)),
+      linearisation_(subject, result, contract_, equations, std::move(progress)),
       estimates_(linearisation_.estimates()) {
   for (const auto& [name, tensor] : result) {
     const auto found = estimates_.find(name);
-    bounds_.tensors[name].balls = balls_around(found != estimates_.end() ? &found->second : nullptr, tensor);
+    Bound& bound = bounds_.tensors[name];
+    bound.balls = balls_around(found != estimates_.end() ? &found->second : nullptr, tensor);
+    // Under a fast decay, whole rows are next to nothing beside the terms that they are made of.
+    if (subject.layer->hides_state()) bound.cancelled.assign(tensor.rows(), rms_of(bound.balls));
   }
 }
 
 bool Sensitivity::applies(const Case& subject, const Graph* equations) {
+  if (subject.layer->hides_state()) return true;
   if (!subject.layer->recurrent || subject.find("input")->rows() == 0) return false;
   for (const auto& [name, tensor] : subject.tensors) {
     for (Index at = 0; at < tensor.size(); ++at) {
@@ -93,9 +104,7 @@ std::vector<Sensitivity::Outlier> Sensitivity::outliers_in(const Result& result,
   for (const auto& [name, bound] : bounds_.tensors) {
     if ((subject_.layer->tensor(name).role == Role::output) != (direction == Direction::forward)) continue;
     const std::vector<Ball>& balls = bound.balls.cells();
-    double squares = 0;
-    for (const Ball& ball : balls) squares += ball.mid * ball.mid / static_cast<double>(balls.size());
-    const double scale = std::max(std::sqrt(squares), std::min(0x1p24 * contract_.tiny, 0x1p-15));
+    const double scale = std::max(rms_of(bound.balls), std::min(0x1p24 * contract_.tiny, 0x1p-15));
     const Tensor& got = result.at(name);
     for (Index at = 0; at < got.size(); ++at) {
       const Outlier outlier{&name, at, std::abs(signed_ratio(element(got, at), balls[at]))};
@@ -162,6 +171,22 @@ Verdict Sensitivity::weigh(const Result& result, Direction direction, bool certi
     if (barely || !(certain || unlikely)) excuse(result, outlier);
   }
   return certain ? Verdict::fail : unlikely ? Verdict::suspect : Verdict::pass;
+}
+
+Bounds wide_sensitivity_bounds(const Case& subject, const std::vector<std::string>& names,
+                               const Contract& contract) {
+  const Sizes sizes = validate(subject);
+  Result shapes;
+  for (const std::string& name : names) {
+    const TensorSpec& spec = subject.layer->tensor(name);
+    shapes.try_emplace(name, type_of(spec, subject.dtype), subject.layer->shape_of(spec, sizes));
+  }
+  const JudgingScope scope;
+  Bounds bounds = Sensitivity(subject, shapes, contract).bounds();
+  for (auto& [name, bound] : bounds.tensors) {
+    for (Ball& ball : bound.balls.cells()) ball.rad *= 4;
+  }
+  return bounds;
 }
 
 }  // namespace seqparity::oracle

@@ -2,7 +2,7 @@
 
 #include "cases/finding.h"
 #include "oracle/bounds.h"
-#include "oracle/sensitivity/linearisation.h"
+#include "oracle/sensitivity/slices.h"
 
 namespace seqparity::oracle {
 
@@ -40,9 +40,13 @@ class Sensitivity {
 
   const Case& subject_;
   Contract contract_;
-  Linearisation linearisation_;
+  Slices linearisation_;
   Estimates estimates_;
   Bounds bounds_;
 };
+
+/// What stands in for bounds_for() where a layer hides its state: sixteen spreads around each exact value.
+Bounds wide_sensitivity_bounds(const Case& subject, const std::vector<std::string>& names,
+                               const Contract& contract);
 
 }  // namespace seqparity::oracle

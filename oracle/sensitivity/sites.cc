@@ -33,9 +33,11 @@ double remainder_of(const Function& function, const Lanes& x, double value, doub
 
 }  // namespace
 
-Sites::Sites(const Graph& graph, const Case& subject, const Radii& radii, Index most_live, std::uint64_t salt)
+Sites::Sites(const Graph& graph, const Case& subject, const Contract& contract, const Radii& radii,
+             Index most_live, std::uint64_t salt)
     : graph_(graph),
       subject_(subject),
+      contract_(contract),
       radii_(radii),
       salt_(salt << 48),
       nodes_(graph.size()),
@@ -70,6 +72,8 @@ void Sites::describe(NodeId id) {
     held.weight = weight_for(node.weight);
     held.terms = static_cast<double>(graph_[node.operands[0]].width);
   }
+  if (node.op == Op::contraction) held.terms = static_cast<double>(node.contraction.terms());
+  if (node.op == Op::rounded) held.terms = nodes_[node.operands[0]].terms;
   if (is_sum(node.op)) {
     held.terms = 0;
     for (const NodeId term : node.operands) held.terms += nodes_[term].zero ? 0 : nodes_[term].terms;
@@ -104,6 +108,7 @@ int Sites::weight_for(const WeightView& view) {
 
 void Sites::start(Index step, Index live, bool recording) {
   step_key_ = static_cast<std::uint64_t>(step) * 0xd6e8feb86659fd93;
+  step_ = step;
   live_ = live;
   for (Held& held : nodes_) {
     if (recording && !recording_) held.evaluated_for = -1;
@@ -172,6 +177,15 @@ void Sites::evaluate(NodeId id) {
     }
     case Op::product:
       return product(id);
+    case Op::contraction:
+      return contraction(id);
+    case Op::inverse:
+      return inverse(id);
+    case Op::rounded:
+      return rounded(id);
+    case Op::exp:
+    case Op::rsqrt:
+      return each<1>(id, [&](Index, In a, In, In) { return elementary(node.op, a); });
     case Op::subtract:
       return each<2>(id, [&](Index, In a, In b, In) {
         return Site{a[0] - b[0], radii_.formula(a[0] - b[0], std::abs(a[0]) + std::abs(b[0]), 4), {1, -1}};
@@ -222,7 +236,9 @@ void Sites::parameter(NodeId id) {
   if (std::exchange(nodes_[id].evaluated_for, live_) == live_) return;
   const Tensor* tensor = node.op == Op::parameter ? subject_.find(node.tensor) : nullptr;
   for (Index j = 0; j < node.width; ++j) {
-    Site site{tensor != nullptr ? element(*tensor, node.first + j) : node.number};
+    Site site{tensor != nullptr    ? element(*tensor, node.first + j)
+              : node.table.empty() ? node.number
+                                   : node.table[j]};
     site.radius = radii_.given(site.value);
     if (node.tensor == "bias" && subject_.has_bias_parts(node.first + j)) {
       const double one = subject_.bias_parts.get(node.first + j);
@@ -425,6 +441,7 @@ void Sites::pull(NodeId id, Allowance& allowance) {
   const Node& node = graph_[id];
   const Held& held = nodes_[id];
   if (is_view(node.op) || held.zero) return;
+  if (node.op == Op::inverse) pull_inverse(id);
   const Lanes* from = adjoint(id);
   const Index count = node.width * live_;
   for (Index at = 0; node.op != Op::concat && at < count; ++at) {
@@ -433,6 +450,8 @@ void Sites::pull(NodeId id, Allowance& allowance) {
     if (site.bias > 0) allowance.add_bias(from[at], site.bias, site.value);
   }
   if (node.op == Op::product) return pull_product(id, allowance);
+  if (node.op == Op::contraction) return pull_contraction(id);
+  if (node.op == Op::inverse) return;
   const bool passes_on = is_sum(node.op) || node.op == Op::concat;
   for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
     Lanes* to = adjoint(node.operands[slot]);

@@ -14,7 +14,9 @@ namespace seqparity::oracle {
 class Sites {
  public:
   /// `salt` keeps the signs of a network's parts apart. The case need not have its `input`.
-  Sites(const Graph& graph, const Case& subject, const Radii& radii, Index most_live, std::uint64_t salt);
+  /// Op::rounded goes by `contract`, and all else by `radii`.
+  Sites(const Graph& graph, const Case& subject, const Contract& contract, const Radii& radii,
+        Index most_live, std::uint64_t salt);
 
   /// Whether it can interpret all that the graph does.
   static bool interprets(const Graph& graph);
@@ -26,6 +28,8 @@ class Sites {
   Lanes* adjoint(NodeId id) { return nodes_[nodes_[id].owner].adjoints.data() + nodes_[id].first * live_; }
   /// Of any other node, after its operands.
   void evaluate(NodeId id);
+  /// Before a node is filled in or evaluated: whether all that it comes from is exact in a narrow type.
+  void inherit_exactness(NodeId id);
   /// Hands a node's adjoints to its operands, and counts what its own rounding allows.
   void pull(NodeId id, Allowance& allowance);
 
@@ -56,6 +60,15 @@ class Sites {
     double data_error = 0;  ///< If it is a product, how far quantisation may move its data in this step.
     std::vector<Lanes> values, adjoints;
     std::vector<Site> sites;
+    std::vector<bool> inexact;  ///< By step: a narrow rounding may have changed it.
+  };
+  /// Products on their way to one accumulator.
+  struct Terms {
+    Lanes total{};
+    double size = 0, squares = 0, count = 0;
+    double crossed = 0;  ///< The products of the factors' spreads.
+
+    void add(const Lanes& a, const Lanes& b, double spreads);
   };
   struct Weight {
     WeightView view;
@@ -79,12 +92,22 @@ class Sites {
   void sum(NodeId id);
   void activate(NodeId id);
   void slope(NodeId id);
+  void settle(NodeId id, Index at, const Terms& terms);
+  void contraction(NodeId id);
+  void pull_contraction(NodeId id);
+  void inverse(NodeId id);
+  void pull_inverse(NodeId id);
+  Site elementary(Op op, const Lanes& x) const;
+  void rounded(NodeId id);
+  bool is_exact(NodeId id, Index step) const;
+  void set_exact(NodeId id, bool exact);
   Ball relu_slope(NodeId activation, Index at);
   void multiply_by(const Node& node, const std::vector<double>& weight, bool transposed, const double* from,
                    Index columns, double* to, bool adds) const;
 
   const Graph& graph_;
   const Case& subject_;
+  const Contract& contract_;
   const Radii& radii_;
   std::uint64_t salt_;
   std::vector<Held> nodes_;
@@ -92,8 +115,11 @@ class Sites {
   std::array<double, 2> longest_{};  ///< The most terms of any sum, in forward and in backward.
   std::vector<double> operand_squares_, squares_, shown_;
   std::vector<Lanes> data_;
+  std::vector<Terms> terms_;
+  std::array<std::vector<double>, 2> spreads_;
   NodeId shown_node_ = -1;
   Index most_live_;
+  Index step_ = 0;
   Index live_ = 0;
   std::uint64_t step_key_ = 0;
   bool recording_ = false;

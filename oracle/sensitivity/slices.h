@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+
+#include "oracle/sensitivity/linearisation.h"
+
+namespace seqparity::oracle {
+
+/// A case's Linearisation. Where a layer hides its state, that is too large to keep whole, so each head of
+/// each sequence has one of its own, for as long as it is needed.
+class Slices {
+ public:
+  /// As for Linearisation. With other `equations`, a sequence's heads stay together.
+  Slices(const Case& subject, const Result& result, const Contract& contract, const Graph* equations,
+         Progress progress);
+
+  /// About how many bytes it needs, with probes.
+  static double memory(const Case& subject, const Contract& contract, const Graph* equations = nullptr);
+
+  /// As in Linearisation. The elements of a slice that may hold a NaN or overflow have an infinite variance.
+  Estimates estimates();
+  Allowance allowance(const Probes& probes, const Estimates& estimates);
+  std::optional<Index> judgeable_steps() const { return whole_ ? whole_->judgeable_steps() : std::nullopt; }
+
+ private:
+  const Case& subject_;
+  const Result& result_;
+  const Contract& contract_;
+  const Graph* equations_;
+  Progress progress_;
+  std::unique_ptr<Linearisation> whole_;  ///< Null if the case is sliced.
+};
+
+}  // namespace seqparity::oracle
