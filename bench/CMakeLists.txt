@@ -37,3 +37,9 @@ target_link_libraries(judge_cost PRIVATE seqparity::fuzz seqparity::oracle seqpa
 add_executable(diagnosis_cost diagnosis_cost.cc)
 seqparity_compile_options(diagnosis_cost)
 target_link_libraries(diagnosis_cost PRIVATE seqparity::diagnosis seqparity::reference)
+
+if(SEQPARITY_SELFTEST)
+  add_executable(attention_tolerances attention_tolerances.cc)
+  seqparity_compile_options(attention_tolerances)
+  target_link_libraries(attention_tolerances PRIVATE seqparity::selftest_kernels)
+endif()
