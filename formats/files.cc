@@ -121,8 +121,9 @@ Case take_case(Document& document) {
     for (Tensors* tensors : {&subject.tensors, &subject.initial}) {
       widen_empty_matrices(layer, widths, *tensors);
       for (auto& [name, tensor] : *tensors) {
-        if (!is_real(layer, name) || tensor.dtype() == subject.dtype) continue;
-        tensor = in_case_type(name, tensor, subject.dtype, document.decimal);
+        if (!is_real(layer, name)) continue;
+        const DType dtype = type_of(layer.tensor(name), subject.dtype);
+        if (tensor.dtype() != dtype) tensor = in_case_type(name, tensor, dtype, document.decimal);
       }
     }
   });
@@ -136,9 +137,10 @@ Result in_case_form(Result result, bool decimal, const Case& subject) {
   widen_empty_matrices(layer, validate(subject), result);
   for (auto& [name, tensor] : result) {
     if (!is_real(layer, name) || tensor.dtype() == subject.dtype) continue;
-    if (decimal && printed_from(tensor, subject.dtype)) {
-      tensor = tensor.converted(subject.dtype);
-    } else if (std::optional<Tensor> exact = converted_exactly(tensor, subject.dtype)) {
+    const DType dtype = type_of(layer.tensor(name), subject.dtype);
+    if (decimal && printed_from(tensor, dtype)) {
+      tensor = tensor.converted(dtype);
+    } else if (std::optional<Tensor> exact = converted_exactly(tensor, dtype)) {
       tensor = std::move(*exact);
     }
   }

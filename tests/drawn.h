@@ -9,7 +9,7 @@ namespace seqparity {
 inline Case drawn(const Layer& layer, DType dtype, std::map<std::string, std::string> classes = {},
                   fuzz::Lengths lengths = {3, 5, 0, 4, 2}, std::uint64_t seed = 1) {
   classes.insert({{"width", "5"}, {"upstream", "all"}, {"wanted", "everything"}, {"accumulate", "false"}});
-  for (const AttributeSpec& spec : layer.attributes) classes.emplace(spec.name, spec.choices[spec.fallback]);
+  for (const AttributeSpec& spec : layer.attributes) classes.emplace(spec.name, spec.default_value());
   for (const TensorSpec& spec : layer.tensors) {
     const bool special = spec.content == Content::input_weight || spec.name == layer.stream_state;
     if (spec.role == Role::input && spec.optional && !spec.extra)
