@@ -31,19 +31,21 @@ struct Kernels {
   Kernel<SeqConcat<T>> seq_concat;
   Kernel<OuterProduct<T>> outer_product;
   Kernel<Rnn<T>> rnn;
+  Kernel<LinearAttention<T>> linear_attention;
   /// Sets every element. A backend whose tensors are not in host memory replaces it.
   std::function<void(Matrix<T>, const T&)> fill = [](Matrix<T> matrix, const T& value) {
     std::fill_n(matrix.data(), matrix.size(), value);
   };
-  /// The extra inputs and attribute values that it has, such as "projection_weight" and "hard_sigmoid". An
-  /// activation comes with its alpha and beta. A call with any other is refused.
+  /// The extra inputs, attributes and values that it has, such as "projection_weight", "scale" and
+  /// "hard_sigmoid". An activation comes with its alpha and beta. A call with any other is refused.
   std::vector<std::string> extras;
 };
 
 template <class Arguments, class T = typename Arguments::Scalar>
 const Kernel<Arguments>& entry_for(const Kernels<T>& kernels) {
   return std::get<const Kernel<Arguments>&>(std::tie(kernels.gru, kernels.lstm, kernels.lstm_step,
-                                                     kernels.seq_concat, kernels.outer_product, kernels.rnn));
+                                                     kernels.seq_concat, kernels.outer_product, kernels.rnn,
+                                                     kernels.linear_attention));
 }
 
 template <class Arguments, class T>

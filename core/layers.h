@@ -3,6 +3,7 @@
 #include "error.h"
 #include "gated_recurrent.h"
 #include "gru.h"
+#include "linear_attention.h"
 #include "lstm.h"
 #include "lstm_step.h"
 #include "options.h"

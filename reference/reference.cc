@@ -98,8 +98,9 @@ const Kernels<T>& kernels() {
     all.gru = with_extras<Gru<T>>();
     all.lstm = with_extras<Lstm<T>>();
     all.rnn = with_extras<Rnn<T>>();
+    all.linear_attention = with_extras<LinearAttention<T>>();
     all.extras = lstm_layer().attribute("activation").extra_choices;
-    all.extras.emplace_back("projection_weight");
+    all.extras.insert(all.extras.end(), {"projection_weight", "scale", "epsilon"});
     return all;
   }();
   return table;

@@ -34,6 +34,10 @@ class Gathered {
     mix(static_cast<Index>(value));
   }
 
+  void allow_in_place(const std::array<std::string_view, 2>& input_and_output) {
+    in_place_ = input_and_output;
+  }
+
   void validate_for(const Layer& layer, bool in_table, const std::vector<std::string>& extras,
                     const Options& options) {
     if (!in_table) throw Error(text(layer.name, ": this backend does not have the layer"));
@@ -105,6 +109,11 @@ class Gathered {
     for (const AttributeSpec& spec : layer.attributes) {
       if (spec.is_extra_in(attributes_)) require(name_of(attributes_.function(spec.name).kind));
     }
+    for (const AttributeSpec& spec : layer.extra_attributes) {
+      if (spec.kind == AttributeSpec::Kind::number && spec.parameter_of.empty() &&
+          attributes_.number(spec.name))
+        require(spec.name);
+    }
   }
 
   void check_overlaps(const Layer& layer) const {
@@ -112,6 +121,7 @@ class Gathered {
       for (std::size_t j = 0; j < i; ++j) {
         const Memory& a = memory_[i];
         const Memory& b = memory_[j];
+        if (a.begin == b.begin && in_place_ == std::array{arguments_[j].name, arguments_[i].name}) continue;
         if ((a.written || b.written) && std::max(a.begin, b.begin) < std::min(a.end, b.end)) {
           throw Error(text(layer.name, ": ", arguments_[i].name, " overlaps ", arguments_[j].name,
                            ", but what a call writes needs memory of its own"));
@@ -124,6 +134,7 @@ class Gathered {
   std::array<Argument, kMostTensors> arguments_{};
   std::array<std::array<Index, 2>, kMostTensors> shapes_{};
   std::array<Memory, kMostTensors> memory_{};
+  std::array<std::string_view, 2> in_place_;
   std::size_t count_ = 0;
   std::uint64_t hash_ = 0;
 };
@@ -139,6 +150,7 @@ template <class LayerArguments>
 void forward(const Kernels<typename LayerArguments::Scalar>& kernels, const LayerArguments& layer,
              Saved* saved, const Options& options) {
   Gathered gathered;
+  if (saved == nullptr) gathered.allow_in_place(kInPlace<LayerArguments>);
   gathered.validate_for(gather(layer, gathered), has_layer<LayerArguments>(kernels), kernels.extras, options);
   if (saved != nullptr) SavedAccess::signature(*saved) = 0;
   run_forward(kernels, layer, saved, options);
@@ -178,5 +190,6 @@ SEQPARITY_INSTANTIATE(Rnn)
 SEQPARITY_INSTANTIATE(LstmStep)
 SEQPARITY_INSTANTIATE(SeqConcat)
 SEQPARITY_INSTANTIATE(OuterProduct)
+SEQPARITY_INSTANTIATE(LinearAttention)
 
 }  // namespace seqparity

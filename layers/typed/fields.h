@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <string_view>
+
 #include "core/layers.h"
 #include "layers/all.h"
 
@@ -201,6 +204,47 @@ void fields(OuterProductGradients<T>& gradients, const Visitor& visit) {
   visit("grad_right", gradients.right);
 }
 
+template <class T, class Visitor>
+const Layer& fields(LinearAttention<T>& layer, const Visitor& visit) {
+  visit("offsets", layer.offsets);
+  visit("key", layer.key);
+  visit("query", layer.query);
+  visit("value", layer.value);
+  visit("decay", layer.decay);
+  visit("beta", layer.beta);
+  visit("initial_state", layer.initial_state);
+  visit("key_heads", layer.key_heads);
+  visit("values_per_key", layer.values_per_key);
+  visit("queries_per_key", layer.queries_per_key);
+  visit("decay_per_key", layer.decay_per_key);
+  visit("normalize", layer.normalize);
+  visit("scale", layer.scale);
+  visit("epsilon", layer.epsilon);
+  visit("output", layer.output);
+  visit("final_state", layer.final_state);
+  return linear_attention_layer();
+}
+
+template <class T, class Visitor>
+void fields(LinearAttentionGradients<T>& gradients, const Visitor& visit) {
+  visit("grad_output", gradients.output);
+  visit("grad_final_state", gradients.final_state);
+  visit("grad_key", gradients.key);
+  visit("grad_query", gradients.query);
+  visit("grad_value", gradients.value);
+  visit("grad_decay", gradients.decay);
+  visit("grad_beta", gradients.beta);
+  visit("grad_initial_state", gradients.initial_state);
+}
+
+/// The input and the output that may be the very same memory in inference. Every kernel of the layer must
+/// allow it.
+template <class Struct>
+inline constexpr std::array<std::string_view, 2> kInPlace = {};
+template <class T>
+inline constexpr std::array<std::string_view, 2> kInPlace<LinearAttention<T>> = {"initial_state",
+                                                                                 "final_state"};
+
 /// Calls `use` with an empty struct of the type that `layer` describes, if it has one.
 template <class T, class Function>
 void with_struct_of(const Layer& layer, const Function& use) {
@@ -214,6 +258,7 @@ void with_struct_of(const Layer& layer, const Function& use) {
   use_if_described(LstmStep<T>());
   use_if_described(SeqConcat<T>());
   use_if_described(OuterProduct<T>());
+  use_if_described(LinearAttention<T>());
 }
 
 }  // namespace seqparity

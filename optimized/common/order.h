@@ -13,11 +13,11 @@ inline constexpr int kChunkRows = 256;
 inline constexpr int kStrands = 16;
 
 /// Adds the upper half of the strands to the lower half, until one is left. Overwrites them.
-template <class T>
+template <class T, int kHalf = kStrands / 2>
 SEQPARITY_FORMULA T fold_strands(T* strands) {
-  for (int half = kStrands / 2; half > 0; half /= 2) {
-    for (int i = 0; i < half; ++i) strands[i] += strands[i + half];
-  }
+  for (int i = 0; i < kHalf; ++i) strands[i] += strands[i + kHalf];
+  // As a loop over the halves, GCC keeps the strands in memory.
+  if constexpr (kHalf > 1) fold_strands<T, kHalf / 2>(strands);
   return strands[0];
 }
 

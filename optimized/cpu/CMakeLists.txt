@@ -2,7 +2,7 @@
 # libraries need it at link time, so it is installed with them.
 seqparity_library(cpu_layers
   SOURCES
-    gru.cc lstm.cc lstm_step.cc outer_product.cc rnn.cc seq_concat.cc
+    gru.cc linear_attention.cc lstm.cc lstm_step.cc outer_product.cc rnn.cc seq_concat.cc
     recurrence.cc timetable.cc threads.cc workspace.cc
     simd/avx2.cc simd/avx512.cc simd/neon.cc simd/portable.cc simd/targets.cc
   USES seqparity::core

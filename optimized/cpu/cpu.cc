@@ -10,10 +10,23 @@ namespace seqparity::cpu {
 
 using namespace optimized;
 
+namespace {
+
+/// Those that `openblas` has too, and linear_attention, which multiplies no matrices.
+template <class T>
+Kernels<T> all_kernels_on(const Engine<T>& engine) {
+  Kernels<T> table = kernels_on(engine);
+  table.linear_attention = linear_attention_kernel<T>();
+  table.extras.insert(table.extras.end(), {"scale", "epsilon"});
+  return table;
+}
+
+}  // namespace
+
 template <class T>
 const Kernels<T>& kernels() {
   static const TileEngine<T> engine;
-  static const Kernels<T> table = kernels_on(engine);
+  static const Kernels<T> table = all_kernels_on(engine);
   return table;
 }
 
@@ -54,7 +67,7 @@ class PackedWeights<T>::Contents final : public TileEngine<T> {
 
   void multiply(const Product<T>& product) const override { routines_.multiply(product); }
 
-  const Kernels<T> table = kernels_on(*this);
+  const Kernels<T> table = all_kernels_on(*this);
 
  private:
   const Routines<T>& routines_ = routines<T>();  ///< The layout of the panels is theirs.

@@ -60,6 +60,8 @@ template <class T>
 Kernel<SeqConcat<T>> seq_concat_kernel();
 template <class T>
 Kernel<OuterProduct<T>> outer_product_kernel();
+template <class T>
+Kernel<LinearAttention<T>> linear_attention_kernel();
 
 /// The engine must outlive the table. Layers without a matrix product are the same for every engine.
 template <class T>

@@ -11,7 +11,8 @@ seqparity_compile_options(print_hashes)
 target_link_libraries(print_hashes PRIVATE seqparity::cpu seqparity::hash_cases)
 
 seqparity_test(optimized
-  SOURCES backends_test.cc large_output_test.cc library_test.cc stream_test.cc timetable_test.cc
+  SOURCES backends_test.cc large_output_test.cc library_test.cc linear_attention_test.cc
+    stream_test.cc timetable_test.cc
   USES seqparity::cpu seqparity::openblas seqparity::cpu_layers seqparity::reference seqparity::hash_cases)
 seqparity_test(allocation SOURCES allocation_test.cc
   USES seqparity::cpu seqparity::openblas seqparity::hash_cases ${CMAKE_DL_LIBS})

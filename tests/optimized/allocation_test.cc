@@ -88,6 +88,7 @@ TEST(Allocation, StopsAfterTheFirstCall) {
       {"lstm_step", 300, {}, 24},
       {"seq_concat", 9, {9, 0, 5}, 1, 0, "activation=sequence_softmax"},
       {"outer_product", 40, {}, 24, 50},
+      {"linear_attention", 4, {90, 0, 1}, 24, 70, "key_heads=2,normalize=true,scale=0.3,-grad_output"},
   };
   for (const Recipe& recipe : recipes) {
     const auto [first, second] = bytes_allocated(cpu::kernels<float>(), recipe, true);
@@ -104,6 +105,14 @@ TEST(Allocation, InInferenceIsFarBelowTheSizeOfTheGates) {
     EXPECT_LT(bytes_allocated(cpu::kernels<float>(), recipe, false)[0], gate_bytes / 4);
     EXPECT_LT(bytes_allocated(openblas::kernels<float>(), recipe, false)[0], gate_bytes / 4);
   }
+}
+
+TEST(Allocation, OfLinearAttentionKeepsNoStateForEachStep) {
+  const auto bytes = [](Index steps, bool training) {
+    return bytes_allocated(cpu::kernels<float>(), {"linear_attention", 1, {steps}, 64, 64}, training)[0];
+  };
+  EXPECT_EQ(bytes(4000, false), bytes(100, false));
+  EXPECT_LT(bytes(4000, true), sizeof(float) * 4000 * 64 * 64 / 4);
 }
 
 /// What a child process did in `work`: "nothing", or the first of the things that a real-time thread may not.

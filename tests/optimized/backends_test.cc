@@ -2,14 +2,13 @@
 
 #include <gmock/gmock.h>
 
-#include <cmath>
 #include <thread>
 
-#include "cases/binding.h"
 #include "optimized/cpu/cpu.h"
 #include "optimized/cpu/threads.h"
 #include "reference/backend.h"
 #include "reference/reference.h"
+#include "tests/optimized/comparison.h"
 #include "tests/optimized/hash_cases.h"
 #include "tests/optimized/on_each_target.h"
 
@@ -52,21 +51,6 @@ const std::vector<Recipe>& threaded_recipes() {
   return recipes;
 }
 
-/// In float64, rounding is far below any slip in indexing.
-void expect_close(const Result& got, const Result& want) {
-  ASSERT_EQ(got.size(), want.size());
-  for (const auto& [name, tensor] : want) {
-    const std::vector<double> expected = tensor.values();
-    const std::vector<double> actual = got.at(name).values();
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      const bool same = actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]));
-      if (same || std::abs(actual[i] - expected[i]) / (1 + std::abs(expected[i])) <= 1e-10) continue;
-      ADD_FAILURE() << name << "[" << i << "] is " << actual[i] << ", not " << expected[i];
-      break;
-    }
-  }
-}
-
 TEST(Backends, AgreeWithTheReference) {
   for (const std::vector<Recipe>* recipes : {&hash_recipes(), &extra_hash_recipes(), &threaded_recipes()}) {
     for (const Recipe& recipe : *recipes) {
@@ -92,22 +76,6 @@ TEST(Backends, DeclareWhatTheExtraRecipesNeed) {
       EXPECT_TRUE(backend.reason_to_skip(sample_case({"lstm", 1, {1}, 1, 0, words}, DType::float32)))
           << words;
   }
-}
-
-/// Through the typed calls, which validate.
-Backend called_by_type(const Kernels<double>& kernels) {
-  Backend backend;
-  backend.forward = [&](const Call& call) {
-    with_struct_of<double>(*call.layer, [&]<class Struct>(const Struct&) {
-      forward(kernels, bound_to<Struct>(call), call.saved);
-    });
-  };
-  backend.backward = [&](const Call& call) {
-    with_struct_of<double>(*call.layer, [&]<class Struct>(const Struct&) {
-      backward(kernels, bound_to<Struct>(call), *call.saved, bound_to<typename Struct::Gradients>(call));
-    });
-  };
-  return backend;
 }
 
 TEST(Backends, TypedCallsPassOnTheExtras) {

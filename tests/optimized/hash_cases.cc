@@ -86,6 +86,33 @@ const std::vector<Recipe>& extra_hash_recipes() {
   return recipes;
 }
 
+const std::vector<Recipe>& attention_recipes() {
+  // Lengths below, at and above a block of steps, and values that fill panels on every target or on none.
+  const auto recipe = [](Index keys, Index values, const char* words,
+                         const std::vector<Index>& lengths = {5, 0, 33, 1, 16, 17}) {
+    return Recipe{"linear_attention", std::ssize(lengths), lengths, keys, values, words};
+  };
+  static const std::vector<Recipe> recipes = {
+      recipe(1, 1, ""),
+      recipe(19, 70, "normalize=true"),
+      recipe(18, 64, "key_heads=2,values_per_key=2,scale=0.3,accumulate", {1, 18, 0, 1}),
+      recipe(5, 64,
+             "key_heads=2,queries_per_key=3,decay_per_key=true,normalize=true,epsilon=0.01,accumulate"),
+      recipe(17, 9, "key_heads=2,values_per_key=3,decay_per_key=true,normalize=true"),
+      recipe(4, 64, "-beta,queries_per_key=2"),
+      recipe(7, 33, "-beta,decay_per_key=true,-initial_state,-grad_final_state"),
+      recipe(3, 64, "-decay,queries_per_key=2,-grad_output"),
+      recipe(6, 64, "-decay,-beta,key_heads=3"),
+      recipe(8, 64, "-initial_state,-final_state,-grad_key,-grad_decay"),
+      recipe(8, 5, "-grad_query,-grad_value,-grad_beta,-grad_initial_state"),
+      recipe(2, 3, "extreme,key_heads=9", {3, 1, 2}),
+      recipe(3, 2, "extreme,key_heads=9,decay_per_key=true,-beta", {3, 1, 2}),
+      recipe(4, 4, "", {0, 0}),
+      {"linear_attention", 0, {1}, 4, 4},
+  };
+  return recipes;
+}
+
 std::string hash_of(const Result& result) {
   std::uint64_t hash = 0;
   const auto mix = [&](std::uint64_t word) {
@@ -104,12 +131,12 @@ std::string hash_of(const Result& result) {
 
 std::vector<std::string> hash_lines(const Backend& backend, int threads) {
   std::vector<std::string> lines;
-  for (const std::vector<Recipe>* recipes : {&hash_recipes(), &extra_hash_recipes()}) {
+  for (const std::vector<Recipe>* recipes : {&hash_recipes(), &extra_hash_recipes(), &attention_recipes()}) {
     for (const Recipe& recipe : *recipes) {
       for (const DType dtype : {DType::float32, DType::float64}) {
         Case subject = sample_case(recipe, dtype);
         subject.threads = threads;
-        if (recipes == &extra_hash_recipes() && backend.reason_to_skip(subject)) continue;
+        if (recipes != &hash_recipes() && backend.reason_to_skip(subject)) continue;
         lines.push_back(text(hash_of(run_directly(backend, subject)), " ", name_of(recipe, dtype)));
       }
     }

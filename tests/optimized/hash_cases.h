@@ -14,6 +14,8 @@ namespace seqparity::testing {
 const std::vector<Recipe>& hash_recipes();
 /// Those for rnn, the projection and hard_sigmoid, which a backend may lack.
 const std::vector<Recipe>& extra_hash_recipes();
+/// Those for linear_attention, which a backend may lack too.
+const std::vector<Recipe>& attention_recipes();
 
 /// Of the names and bits of all tensors. Every NaN counts as the same.
 std::string hash_of(const Result& result);

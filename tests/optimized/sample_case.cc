@@ -31,12 +31,16 @@ Tensor random_tensor(const TensorSpec& spec, const Shape& shape, DType dtype, bo
   // A flat weight has 3 D^2 values.
   const double depth = shape.size() == 2 ? shape[0] : std::sqrt(static_cast<double>(shape[0]) / 3);
   const double scale = is_matrix ? 1 / std::sqrt(depth) : spec.content == Content::data ? 2 : 0.5;
+  const double centre = spec.role != Role::input             ? 0
+                        : spec.content == Content::log_decay ? -0.4375
+                        : spec.content == Content::rate      ? 0.5
+                                                             : 0;
+  const bool is_data = spec.content == Content::data || spec.content == Content::log_decay;
   for (Index i = 0; i < tensor.size(); ++i) {
     const std::uint64_t bits = random();
     const double value = (static_cast<double>(bits >> 11) * 0x1p-52 - 1) * scale;
-    const bool replace =
-        extreme && spec.role == Role::input && spec.content == Content::data && bits % 16 == 0;
-    tensor.set(i, replace ? kExtremes[bits / 16 % kExtremes.size()] : value);
+    const bool replace = extreme && spec.role == Role::input && is_data && bits % 16 == 0;
+    tensor.set(i, replace ? kExtremes[bits / 16 % kExtremes.size()] : centre + value);
   }
   return tensor;
 }
@@ -53,14 +57,15 @@ Case sample_case(const Recipe& recipe, DType dtype) {
     if (parts.size() == 2) layer.attribute(parts[0]).set(subject.attributes, parts[1]);
   }
 
-  Sizes sizes;
+  Sizes sizes = layer.sizes_from(subject.attributes);
   sizes['N'] = sizes['B'] = recipe.sequences;
   sizes['D'] = sizes['K'] = recipe.width;
-  if (recipe.other_width > 0) sizes[layer.recurrent ? 'I' : 'M'] = recipe.other_width;
+  if (recipe.other_width > 0)
+    sizes[layer.hides_state() ? 'V' : layer.recurrent ? 'I' : 'M'] = recipe.other_width;
   if (recipe.projected_width > 0) sizes['P'] = recipe.projected_width;
   if (!recipe.lengths.empty()) {
     sizes['T'] = sizes['L'] = offsets_from(recipe, 0).back();
-    sizes['R'] = offsets_from(recipe, 1).back();
+    if (!sizes.known('R')) sizes['R'] = offsets_from(recipe, 1).back();
   }
 
   std::mt19937_64 random(recipe.width);

@@ -15,7 +15,7 @@ struct Recipe {
   Index sequences = 0;
   std::vector<Index> lengths;
   Index width = 0;        ///< D, or K.
-  Index other_width = 0;  ///< M; or I, which adds an input weight.
+  Index other_width = 0;  ///< M or V; or I, which adds an input weight.
   /// Separated by commas: "attribute=value", "-tensor" to leave a tensor out, "+state" to stream,
   /// "accumulate", and "extreme" to mix huge, tiny and non-finite values into the data.
   std::string words;

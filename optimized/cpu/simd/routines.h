@@ -7,6 +7,7 @@
 #include "core/layers.h"
 #include "optimized/common/forms.h"
 #include "optimized/cpu/grid.h"
+#include "optimized/cpu/simd/attention_work.h"
 
 // The vectorised routines, as one table for each instruction set. None touches memory outside the elements
 // that it is given, unless its contract says so.
@@ -231,6 +232,8 @@ struct Routines {
   /// Needs an upstream gradient, and scratch for one row of `right`.
   void (*outer_product_backward)(const OuterProduct<T>&, const OuterProductGradients<T>&, Range rows,
                                  T* scratch);
+  void (*linear_attention)(const Attention<T>&, const AttentionForward<T>&);
+  void (*linear_attention_backward)(const Attention<T>&, const AttentionBackward<T>&);
 
   /// In place.
   void (*softmax)(T* values, Index size);

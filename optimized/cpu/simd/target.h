@@ -23,6 +23,8 @@ HWY_BEFORE_NAMESPACE();
 
 #include "optimized/cpu/simd/chunk_sum.h"
 #include "optimized/cpu/simd/gru.h"
+#include "optimized/cpu/simd/linear_attention.h"
+#include "optimized/cpu/simd/linear_attention_backward.h"
 #include "optimized/cpu/simd/lstm.h"
 #include "optimized/cpu/simd/outer_product.h"
 #include "optimized/cpu/simd/packing.h"
@@ -62,6 +64,8 @@ constexpr Routines<T> kRoutines = {
     .concat_backward = concat_backward<T>,
     .outer_product = outer_product<T>,
     .outer_product_backward = outer_product_backward<T>,
+    .linear_attention = linear_attention<T>,
+    .linear_attention_backward = linear_attention_backward<T>,
     .softmax = softmax<T>,
     .dot = dot<T>,
     .put = put<T>,
