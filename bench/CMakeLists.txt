@@ -43,3 +43,8 @@ if(SEQPARITY_SELFTEST)
   seqparity_compile_options(attention_tolerances)
   target_link_libraries(attention_tolerances PRIVATE seqparity::selftest_kernels)
 endif()
+
+# For attention.py.
+add_library(attention_call MODULE attention_call.cc)
+seqparity_compile_options(attention_call)
+target_link_libraries(attention_call PRIVATE seqparity::cpu)
