@@ -41,10 +41,11 @@ class LengthTrials {
 
 std::optional<Explanation> about_chunks(LengthTrials& trials, Index chunk) {
   if (trials.wrong(chunk)) {
-    if (trials.wrong(chunk - 1) || trials.wrong(chunk + 1) || trials.wrong(chunk + 3)) return std::nullopt;
+    if (trials.wrong(chunk - 1) || trials.wrong(chunk + 1) || !trials.wrong(2 * chunk)) return std::nullopt;
     return Explanation{"whole_chunks", text("it is wrong only where a length is a multiple of ", chunk)};
   }
-  if (!trials.wrong(chunk + 3)) return std::nullopt;
+  // Twice, so that a fault which needs rare values is not taken for one of these.
+  if (!trials.wrong(chunk + 3) || !trials.wrong(2 * chunk + 5)) return std::nullopt;
   if (!trials.wrong(2 * chunk) && !trials.wrong(3 * chunk)) {
     return Explanation{"partial_chunk", text("it is right where a length is a multiple of ", chunk,
                                              ", and wrong where the last chunk is not full")};
@@ -62,7 +63,8 @@ std::optional<Explanation> try_lengths(Reruns& reruns) {
     return Explanation{"crosses_sequences",
                        "each sequence is right when it runs alone, and wrong beside the others"};
   LengthTrials trials(reruns);
-  if (trials.wrong(1) && !trials.wrong(2) && !trials.wrong(5))
+  if (trials.wrong(1) && !trials.wrong(2) && !trials.wrong(5) &&
+      reruns.fails(reruns.sibling(5, "ordinary", {1, 1, 1})))
     return Explanation{"single_step", "decoding disagrees with prefill: it is wrong only for a single step"};
   for (Index chunk = kShortestChunk; chunk <= kLongestChunk; chunk *= 2) {
     if (std::optional<Explanation> cause = about_chunks(trials, chunk)) return cause;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "oracle/sensitivity/sites.h"
 
@@ -13,12 +14,10 @@ constexpr int kShortValueBits = 6;
 /// What float32 may have done to a short value, and a narrower rounding then undoes.
 constexpr double kShortError = 0x1p-16;
 
-bool is_short(double value, int bits, DType storage) {
-  int exponent = 0;
-  const double digits = std::rint(std::ldexp(std::frexp(value, &exponent), bits));
-  const double nearest = std::ldexp(digits, exponent - bits);
-  return std::abs(value - nearest) <= kShortError / 4 * std::abs(value) &&
-         round_to(storage, nearest) == nearest;
+bool is_short(double value, int bits) {
+  const std::uint64_t dropped = (std::uint64_t{1} << (53 - bits)) - 1;
+  const auto nearest = std::bit_cast<double>((std::bit_cast<std::uint64_t>(value) + dropped / 2) & ~dropped);
+  return std::abs(value - nearest) <= kShortError / 4 * std::abs(value);
 }
 
 void find_spreads(const Lanes* values, Index count, std::vector<double>& spreads) {
@@ -46,7 +45,7 @@ void Sites::settle(NodeId id, Index at, const Terms& terms) {
   open_ = open_ || !(terms.size < radii_.rules.contract().huge / 4);
 }
 
-void Sites::contraction(NodeId id) {
+[[gnu::flatten]] void Sites::contraction(NodeId id) {
   const Node& node = graph_[id];
   const Lanes* a = value(node.operands[0]);
   const Lanes* b = value(node.operands[1]);
@@ -151,8 +150,31 @@ void Sites::set_exact(NodeId id, bool exact) {
   inexact[step_] = !exact;
 }
 
+/// A factor may move to any place in a product, so one that is not short leaves nothing exact. The equations
+/// apply a constant as early as forward can, but backward may apply it earlier.
+void Sites::find_exact_passes() {
+  constexpr double kVanishing = -88;
+  bool has_short_factors = contract_.narrow();
+  for (const auto& [name, tensor] : subject_.tensors) {
+    const Content content = subject_.layer->tensor(name).content;
+    for (Index at = 0; has_short_factors && (content == Content::log_decay || content == Content::rate) &&
+                       at < tensor.size();
+         ++at) {
+      const double value = element(tensor, at);
+      has_short_factors =
+          content == Content::rate ? is_short(value, kShortInputBits) : value == 0 || value < kVanishing;
+    }
+  }
+  const bool has_short_constants =
+      std::all_of(graph_.nodes.begin(), graph_.nodes.end(), [](const Node& node) {
+        return node.op != Op::constant || node.attribute.empty() || is_short(node.number, kShortInputBits);
+      });
+  may_be_exact_ = {has_short_factors, has_short_factors && has_short_constants};
+}
+
 void Sites::inherit_exactness(NodeId id) {
   const Node& node = graph_[id];
+  if (!may_be_exact_[0]) return;
   if (node.op == Op::previous) return set_exact(id, is_exact(graph_.states[node.state].updated, step_ - 1));
   if (node.op == Op::carried) return set_exact(id, is_exact(graph_.states[node.state].carry, step_ + 1));
   set_exact(id, std::all_of(node.operands.begin(), node.operands.end(),
@@ -160,7 +182,7 @@ void Sites::inherit_exactness(NodeId id) {
 }
 
 /// A value is exact if nothing before it was rounded, and all its elements are short or negligible.
-void Sites::rounded(NodeId id) {
+[[gnu::flatten]] void Sites::rounded(NodeId id) {
   constexpr double kNegligible = 0x1p-14;
   // Beyond the rms of a rounding, for errors that repeat.
   constexpr double kLikelyShare = 0.7;
@@ -168,22 +190,25 @@ void Sites::rounded(NodeId id) {
   const Lanes* from = value(node.operands[0]);
   const bool is_input = graph_[node.operands[0]].op == Op::rows;
   const bool is_narrow = contract_.narrow() && node.number == contract_.elem;
+  const double smallest = contract_.tiny * (1 << kShortValueBits);
   const auto keeps = [&](double x) {
-    return is_short(x, is_input ? kShortInputBits : kShortValueBits, contract_.storage);
+    return std::abs(x) >= 2 * smallest && is_short(x, is_input ? kShortInputBits : kShortValueBits);
   };
+  // An upstream gradient may be scaled before it is first used.
+  const bool is_as_given = is_narrow && is_input && !node.backward && subject_.dtype == contract_.storage;
 
-  bool exact = is_narrow && is_exact(id, step_);
+  bool exact = is_narrow && may_be_exact_.at(node.backward ? 1 : 0) && is_exact(id, step_);
   double largest = radii_.tiny / kNegligible;
   for (Index at = 0; exact && at < node.width; ++at) largest = std::max(largest, std::abs(from[at][0]));
   for (Index at = 0; exact && at < node.width; ++at)
     exact = std::abs(from[at][0]) <= kNegligible * largest || keeps(from[at][0]);
-  set_exact(id, exact);
+  if (may_be_exact_[0]) set_exact(id, exact);
 
   for (Index at = 0; at < node.width; ++at) {
     Lanes& out = value(id)[at] = from[at];
     const double size = std::abs(out[0]) + kSpreadsOfCurvature * spread(out);
     Site site{out[0], {}, {1}};
-    if (is_narrow && is_input && round_to(contract_.storage, out[0]) == out[0]) {
+    if (is_as_given) {
       site.radius.worst = site.radius.likely = size > 0 && size < contract_.tiny ? contract_.tiny : 0;
     } else if (exact && keeps(out[0])) {
       site.radius.worst = site.radius.likely = kShortError * size;

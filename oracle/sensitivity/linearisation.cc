@@ -42,8 +42,12 @@ Graph Linearisation::graph_for(const Case& part, const Sizes& sizes, const Contr
 Linearisation::Unit::Unit(const Linearisation& whole, int index, const Graph* equations)
     : part(whole.subject_.layer->parts[index]),
       subject(whole.subject_.layer->hides_state() ? whole.subject_ : part_of(whole.subject_, index)),
-      graph(whole.with_anchors(graph_for(subject, sizes_of(part, *whole.subject_.layer, whole.sizes_),
-                                         whole.contract_, equations, whole.with_backward_))),
+      own_graph(
+          subject.layer->hides_state()
+              ? Graph()
+              : whole.with_anchors(graph_for(subject, sizes_of(part, *whole.subject_.layer, whole.sizes_),
+                                             whole.contract_, equations, whole.with_backward_))),
+      graph(subject.layer->hides_state() ? *equations : own_graph),
       steps(subject, whole.sizes_, graph),
       sites(graph, subject, whole.contract_, whole.radii_, steps.most_live(), index) {}
 
@@ -70,6 +74,8 @@ Linearisation::Linearisation(const Case& subject, const Result& result, const Co
         roots.insert(roots.end(), {gradient->value, gradient->left >= 0 ? gradient->left : gradient->value});
       pass->order = evaluation_order(unit.graph, roots, false);
     }
+    unit.is_in_forward.resize(unit.graph.size());
+    for (const NodeId id : unit.forward.order) unit.is_in_forward[id] = true;
   }
   if (contract.levels > 0) find_ranges(equations);
 }
@@ -276,8 +282,12 @@ void Linearisation::show_kinks(Unit& unit, Index step) {
 void Linearisation::evaluate(Unit& unit, const Pass& pass, Index step, bool recording) {
   unit.sites.start(step, unit.steps.live(step), recording);
   if (&pass == &unit.backward) show_kinks(unit, step);
+  const bool is_turning =
+      &pass == &unit.backward && !recording && step + 1 == unit.steps.count() && layer_rows_.empty();
   for (const NodeId id : pass.order) {
-    if (subject_.layer->hides_state() && contract_.narrow()) unit.sites.inherit_exactness(id);
+    // Forward has just left its last step.
+    if (is_turning && unit.is_in_forward[id]) continue;
+    unit.sites.inherit_exactness(id);
     if (!is_fed(unit.graph[id])) unit.sites.evaluate(id);
     const auto source = unit.sources.find(id);
     if (source == unit.sources.end()) continue;

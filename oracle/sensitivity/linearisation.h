@@ -22,8 +22,8 @@ using Progress = std::function<void(double)>;
 /// single layer goes on from the anchors that it has. One that hides its state must have a single sequence.
 class Linearisation {
  public:
-  /// For the real tensors of `result`. `equations` replace a single layer's own, and may be null. All must
-  /// outlive this.
+  /// For the real tensors of `result`. `equations` replace a single layer's own, and may be null; where the
+  /// layer hides its state, they are those of graph_for(). All must outlive this.
   Linearisation(const Case& subject, const Result& result, const Contract& contract, const Graph* equations,
                 Progress progress);
 
@@ -70,11 +70,13 @@ class Linearisation {
     Unit(const Linearisation& whole, int index, const Graph* equations);
     const Part& part;
     Case subject;
-    Graph graph;
+    Graph own_graph;
+    const Graph& graph;
     Steps steps;
     Sites sites;
     std::map<NodeId, Link> sources;
     Pass forward, backward;
+    std::vector<bool> is_in_forward;
   };
   struct View {
     Store* store;

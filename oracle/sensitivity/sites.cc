@@ -43,6 +43,7 @@ Sites::Sites(const Graph& graph, const Case& subject, const Contract& contract, 
       nodes_(graph.size()),
       most_live_(most_live) {
   for (NodeId id = 0; id < graph.size(); ++id) describe(id);
+  if (subject.layer->hides_state()) find_exact_passes();
   for (const State& state : graph.states)
     nodes_[nodes_[state.updated].owner].grid = radii.rules.contract().grid;
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -133,7 +134,7 @@ void Sites::settle(NodeId id, Index at, Site site, Lanes& out) {
   }
   if (site.bias > 0) add_bias(out, site.bias, site_of(id));
   const bool is_inexact_zero = site.value == 0 && (site.radius.worst > 0 || out != Lanes{});
-  add_rounding(out, site.radius.likely, place_of(id, at), site_of(id));
+  if (site.radius.likely != 0) add_rounding(out, site.radius.likely, place_of(id, at), site_of(id));
   // It may underflow in a kernel, and without a spread it would be taken for exact from here on.
   if (is_inexact_zero && spread(out) < radii_.tiny / 2) {
     site.radius = widened(site.radius, radii_.tiny);
@@ -249,7 +250,7 @@ void Sites::parameter(NodeId id) {
                (radii_.elem + radii_.acc * std::sqrt(longest_[0])) * size}};
     }
     Lanes lanes{site.value};
-    add_with_signs(lanes, site.radius.likely, signs_for(site_of(id) + j));
+    if (site.radius.likely != 0) add_with_signs(lanes, site.radius.likely, signs_for(site_of(id) + j));
     std::fill_n(value(id) + j * live_, live_, lanes);
     if (recording_) std::fill_n(&nodes_[id].sites[j * live_], live_, site);
   }

@@ -99,6 +99,7 @@ class Sites {
   void pull_inverse(NodeId id);
   Site elementary(Op op, const Lanes& x) const;
   void rounded(NodeId id);
+  void find_exact_passes();
   bool is_exact(NodeId id, Index step) const;
   void set_exact(NodeId id, bool exact);
   Ball relu_slope(NodeId activation, Index at);
@@ -124,6 +125,7 @@ class Sites {
   std::uint64_t step_key_ = 0;
   bool recording_ = false;
   bool open_ = false;
+  std::array<bool, 2> may_be_exact_{};  ///< In forward and in backward.
 };
 
 }  // namespace seqparity::oracle

@@ -110,6 +110,16 @@ double Slices::memory(const Case& subject, const Contract& contract, const Graph
   return sizeof(Lanes) * cells;
 }
 
+const Graph& Slices::graph_of(const Case& slice) {
+  const Index rows = slice.find(slice.layer->ragged_input().name)->rows();
+  const auto [entry, is_new] = graphs_.try_emplace(std::min(rows, contract_.chunk));
+  if (!is_new) return entry->second;
+  const bool backward = std::any_of(result_.begin(), result_.end(), [&](const auto& returned) {
+    return slice.layer->tensor(returned.first).role == Role::gradient;
+  });
+  return entry->second = Linearisation::graph_for(slice, validate(slice), contract_, equations_, backward);
+}
+
 Estimates Slices::estimates() {
   if (whole_) return whole_->estimates();
   Estimates all;
@@ -121,7 +131,7 @@ Estimates Slices::estimates() {
     const Case subject = slice.subject();
     if (!has_only_numbers(subject)) continue;
     const Result result = slice.cut(result_);
-    for (const auto& entry : Linearisation(subject, result, contract_, equations_, {}).estimates()) {
+    for (const auto& entry : Linearisation(subject, result, contract_, &graph_of(subject), {}).estimates()) {
       slice.for_each(
           entry.first, result_.at(entry.first).columns(),
           [&, &cells = all.at(entry.first)](Index from, Index to) { cells[to] = entry.second[from]; });
@@ -146,7 +156,7 @@ Allowance Slices::allowance(const Probes& probes, const Estimates& estimates) {
     if (own.empty()) continue;
     std::erase_if(result, [&](const auto& entry) { return !own.contains(entry.first); });
     const Case subject = slice.subject();
-    Linearisation part(subject, result, contract_, equations_, {});
+    Linearisation part(subject, result, contract_, &graph_of(subject), {});
     total += part.allowance(own, part.estimates());
   }
   return total;

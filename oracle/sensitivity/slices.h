@@ -23,11 +23,14 @@ class Slices {
   std::optional<Index> judgeable_steps() const { return whole_ ? whole_->judgeable_steps() : std::nullopt; }
 
  private:
+  const Graph& graph_of(const Case& slice);
+
   const Case& subject_;
   const Result& result_;
   const Contract& contract_;
   const Graph* equations_;
   Progress progress_;
+  std::map<Index, Graph> graphs_;         ///< By their chunk.
   std::unique_ptr<Linearisation> whole_;  ///< Null if the case is sliced.
 };
 
