@@ -80,10 +80,12 @@ def prepare_onnxruntime(job: Job, form: str, threads: int) -> Run | None:
 
 def shortest_run(run: Run, seconds: float) -> float:
     times: list[float] = []
-    while sum(times) < seconds or (len(times) < 2 and sum(times) < 0.1):
+    total = 0.0
+    while total < seconds or (len(times) < 2 and total < 0.1):
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
+        total += times[-1]
     return min(times)
 
 
