@@ -1,5 +1,7 @@
 #include "layers/layer.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "core/text.h"
 #include "layers/network.h"
