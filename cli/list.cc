@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "core/text.h"
+#include "formats/conventions.h"
 #include "harness/adapters/backends.h"
 #include "oracle/contract.h"
 
@@ -11,13 +12,19 @@ std::string padded(std::string words, std::size_t width) {
   return words;
 }
 
+std::string other_extent(const Extent& extent) {
+  if (extent.instead == 0) return "";
+  return "|" + (extent.instead_axes.empty() ? std::string{extent.instead}
+                                            : Extent::along(extent.instead_axes).formula());
+}
+
 std::string describe(const TensorSpec& spec) {
   std::vector<std::string> extents;
   extents.reserve(spec.shape.size());
-  for (const Extent& extent : spec.shape)
-    extents.push_back(extent.formula() + (extent.instead != 0 ? std::string{'|', extent.instead} : ""));
+  for (const Extent& extent : spec.shape) extents.push_back(extent.formula() + other_extent(extent));
   std::vector<std::string> notes;
   if (spec.integer()) notes.emplace_back("int64");
+  if (spec.wide) notes.emplace_back("float32 in 16 bits");
   if (!spec.blocks.empty()) notes.push_back("blocks " + spec.blocks);
   if (spec.optional)
     notes.emplace_back(spec.content == Content::intermediate ? "on request"
@@ -42,12 +49,19 @@ std::string describe(const Layer& layer) {
   }
   lines += text("    backward takes ", join(upstream), "\n    backward gives ", join(gradients), "\n");
   for (const AttributeSpec& spec : layer.all_attributes()) {
-    const std::string values = spec.kind == AttributeSpec::Kind::number ? "a number" : join(spec.choices);
+    const std::string values = spec.kind == AttributeSpec::Kind::number ? "a number"
+                               : spec.kind == AttributeSpec::Kind::count
+                                   ? "the size " + std::string{spec.symbol}
+                                   : join(spec.choices);
     const std::string extras = spec.extra_choices.empty() ? "" : "; extra: " + join(spec.extra_choices);
     lines += text("    attribute ", spec.name, " = ", spec.default_value(), "  (",
                   spec.extra ? "extra: " : "", values, extras, ")\n");
   }
-  return lines;
+  std::vector<std::string> conventions;
+  conventions.reserve(layer.conventions.size());
+  for (const LayerConvention& library : layer.conventions)
+    conventions.emplace_back(name_of(library.convention));
+  return conventions.empty() ? lines : text(lines, "    other conventions: ", join(conventions), "\n");
 }
 
 }  // namespace
@@ -66,8 +80,8 @@ std::string listing() {
   lines += text("  ", padded("oracle", 12), "the 50-digit truth, for `run` only\n");
 
   lines +=
-      "\nContracts (add :act=E for the absolute error of sigmoid and tanh, and :grid=G for a fixed-point "
-      "state)\n";
+      "\nContracts (add :act=E for the absolute error of sigmoid and tanh, :grid=G for a fixed-point state, "
+      "and :chunk=C for C steps at once)\n";
   for (const Contract& contract : standard_contracts()) {
     lines += text("  ", padded(contract.name, 16), "sums ", contract.acc, ", storage ", contract.elem,
                   ", activations ", contract.act,

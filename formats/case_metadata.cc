@@ -7,6 +7,7 @@
 #include "cases/finding.h"
 #include "core/naming.h"
 #include "formats/conventions.h"
+#include "formats/library_attributes.h"
 
 namespace seqparity {
 namespace {
@@ -76,7 +77,7 @@ void check_format(const std::string& format) {
 }
 
 [[noreturn]] void refuse_key(const Case& subject, const std::string& key) {
-  std::vector<std::string> known = attribute_names(*subject.layer);
+  std::vector<std::string> known = attribute_names(*subject.layer, subject.data_format.convention);
   const std::vector<const Layer*>& layers = all_layers();
   if (std::any_of(layers.begin(), layers.end(),
                   [&](const Layer* other) { return other->find_attribute(key); })) {
@@ -93,7 +94,8 @@ void read_data_format(const Metadata& metadata, Case& subject) {
   DataFormat& data_format = subject.data_format;
   if (const auto found = metadata.find("convention"); found != metadata.end())
     data_format.convention = parse_convention(found->second);
-  data_format.layout = usual_layout(data_format.convention);
+  naming(subject.layer->name, [&] { require_convention(*subject.layer, data_format.convention); });
+  data_format.layout = usual_layout(*subject.layer, data_format.convention);
   if (const auto found = metadata.find("layout"); found != metadata.end())
     data_format.layout = parse_layout(found->second);
   subject.attributes = default_attributes(*subject.layer, data_format.convention);
@@ -101,10 +103,10 @@ void read_data_format(const Metadata& metadata, Case& subject) {
 
 }  // namespace
 
-std::vector<std::string> attribute_names(const Layer& layer) {
+std::vector<std::string> attribute_names(const Layer& layer, Convention convention) {
   std::vector<std::string> names;
   names.reserve(layer.attributes.size());
-  for (const AttributeSpec& spec : layer.all_attributes()) names.push_back(spec.name);
+  for (const AttributeSpec& spec : library_attribute_specs(layer, convention)) names.push_back(spec.name);
   return names;
 }
 
@@ -128,10 +130,11 @@ Metadata metadata_of(const Case& subject) {
   return metadata;
 }
 
-Case case_from(const Metadata& metadata) {
+Case case_from(Metadata metadata) {
   check_format(required(metadata, "format", kFormat));
   Case subject(layer_named(required(metadata, "layer", "NAME")), DType::float32);
   read_data_format(metadata, subject);
+  naming(subject.layer->name, [&] { take_library_attributes(metadata, subject); });
   for (const auto& entry : metadata) {
     const std::string& key = entry.first;
     if (key == "format" || key == "layer" || key == "convention" || key == "layout") continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,10 +19,12 @@ std::string_view name_of(Layout layout);
 Convention parse_convention(std::string_view name);
 Layout parse_layout(std::string_view name);
 /// The layout of a file or a kernel that names none.
-Layout usual_layout(Convention convention);
+Layout usual_layout(const Layer& layer, Convention convention);
 
-/// The data format that applies to a layer: our own, unless it has conventions.
+/// The data format that applies to a layer: our own, unless it has conventions and this is one of them.
 DataFormat data_format_for(const Layer& layer, const DataFormat& data_format);
+/// Throws Error if the layer has conventions, but not this one.
+void require_convention(const Layer& layer, Convention convention);
 /// The attributes that a library has unless it is told otherwise.
 Attributes default_attributes(const Layer& layer, Convention convention);
 
@@ -33,14 +36,30 @@ struct LibraryTensor {
   bool optional = false;
   bool extra = false;                ///< It reaches only a kernel that names it.
   std::vector<std::string> natives;  ///< Our tensors that it holds, wholly or in part.
+  bool wide = false;                 ///< It is float32 in a 16-bit case.
+
+  DType type_in(DType dtype) const {
+    if (integer) return DType::int64;
+    return wide && size_of(dtype) == 2 ? DType::float32 : dtype;
+  }
 };
 
 /// Inputs, outputs, upstream gradients and gradients.
 std::vector<LibraryTensor> library_tensors(const Layer& layer, const DataFormat& data_format);
 
+/// By its name in any letter case. Null if there is none.
+const LibraryTensor* find_library_tensor(const std::vector<LibraryTensor>& specs, std::string_view name);
+
+/// Why a tensor that the library has and we lack cannot be in a result. Unset for any other name.
+std::optional<std::string> reason_not_judged(const Layer& layer, Convention convention,
+                                             std::string_view name);
+/// Why the library's types cannot hold the inputs of a valid case, if they cannot.
+std::optional<std::string> reason_not_held(const Case& subject, const DataFormat& data_format);
+
 /// The inputs and upstream gradients of a valid case, in `subject.data_format`. Padding holds finite rubbish,
 /// or zeros in an upstream gradient. Two biases get `bias_parts` or, failing that, an exact split. Throws
-/// Error if the case has a tensor that the convention lacks, or no input weight where it needs one.
+/// Error if the case has a tensor that the convention lacks or cannot hold, or no input weight where it needs
+/// one.
 Tensors library_inputs(const Case& subject);
 /// A result of the case, in `subject.data_format`, without what the convention lacks. Padding holds zeros.
 Tensors library_result(const Case& subject, const Result& result);

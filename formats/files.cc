@@ -8,6 +8,7 @@
 #include "formats/case_metadata.h"
 #include "formats/conventions.h"
 #include "formats/json_document.h"
+#include "formats/library_attributes.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"
 #include "formats/saved_forms.h"
@@ -39,11 +40,18 @@ bool is_real(const Layer& layer, std::string_view name) {
   return spec != nullptr && !spec->integer();
 }
 
+/// Only a case's other tensors tell its type.
+bool is_wide(const Layer& layer, const LibraryTensor* theirs) {
+  const TensorSpec* spec = theirs != nullptr ? layer.find_tensor(theirs->natives.front()) : nullptr;
+  return spec != nullptr && spec->wide;
+}
+
 DType common_type(const Case& subject) {
   const Tensors::value_type* first = nullptr;
   for (const auto& entry : subject.tensors) {
     const DType dtype = entry.second.dtype();
     if (!is_real(*subject.layer, entry.first) || dtype == DType::int64) continue;
+    if (subject.layer->tensor(entry.first).wide) continue;
     if (first == nullptr) first = &entry;
     if (dtype != first->second.dtype()) {
       throw Error(text("a case has one real type, but ", first->first, " is ", name_of(first->second.dtype()),
@@ -75,22 +83,36 @@ Tensor in_case_type(const std::string& name, const Tensor& tensor, DType dtype, 
 void translate_inputs(Case& subject, const Document& document) {
   if (subject.accumulate || !subject.initial.empty()) throw Error(kNoAccumulation);
   Tensors theirs = std::exchange(subject.tensors, {});
-  const auto is_count = [](const std::string& name) {
-    return name == "offsets" || name == "lengths" || name == "sequence_lens";
+  const Layer& layer = *subject.layer;
+  const LibraryTerms* terms = terms_of(layer, subject.data_format.convention);
+  const std::string offsets = terms != nullptr ? terms->offsets : "offsets";
+  if (terms != nullptr && !document.metadata.contains("layout")) {
+    subject.data_format.layout =
+        theirs.contains(offsets) || theirs.contains("offsets") ? Layout::packed : Layout::batch_major;
+  }
+  const auto is_count = [&](const std::string& name) {
+    return name == "offsets" || name == offsets || name == "lengths" || name == "sequence_lens";
   };
+  const std::vector<LibraryTensor> specs = library_tensors(layer, subject.data_format);
   if (!document.metadata.contains("dtype")) {
     const auto real = std::find_if(theirs.begin(), theirs.end(), [&](const auto& entry) {
-      return !is_count(entry.first) && entry.second.dtype() != DType::int64;
+      return !is_count(entry.first) && entry.second.dtype() != DType::int64 &&
+             !is_wide(layer, find_library_tensor(specs, entry.first));
     });
     if (document.decimal || real == theirs.end())
       throw Error(R"(this case needs a dtype, such as "dtype": "float32")");
     subject.dtype = real->second.dtype();
   }
   for (auto& [name, tensor] : theirs) {
-    if (!is_count(name) && document.metadata.contains("dtype") && tensor.dtype() != subject.dtype)
-      tensor = in_case_type(name, tensor, subject.dtype, document.decimal);
+    const LibraryTensor* spec = find_library_tensor(specs, name);
+    const DType dtype = spec != nullptr ? spec->type_in(subject.dtype) : subject.dtype;
+    // Binary values of a wide tensor are refused in the library's terms, if at all.
+    if (is_count(name) || (is_wide(layer, spec) && !document.decimal)) continue;
+    if (document.metadata.contains("dtype") && tensor.dtype() != dtype)
+      tensor = in_case_type(name, tensor, dtype, document.decimal);
   }
   import_library_inputs(subject, std::move(theirs));
+  check_switches(document.metadata, subject);
 }
 
 /// Leaves in the document only what a golden file adds.
@@ -117,7 +139,7 @@ Case take_case(Document& document) {
       if (document.decimal) throw Error(R"(a JSON case needs a dtype, such as "dtype": "float32")");
       subject.dtype = common_type(subject);
     }
-    const Sizes widths = implied_widths(layer, subject.tensors);
+    const Sizes widths = implied_widths(layer, subject.attributes, subject.tensors);
     for (Tensors* tensors : {&subject.tensors, &subject.initial}) {
       widen_empty_matrices(layer, widths, *tensors);
       for (auto& [name, tensor] : *tensors) {
@@ -136,6 +158,7 @@ Result in_case_form(Result result, bool decimal, const Case& subject) {
   naming(layer.name, [&] { normalize_forms(layer, result); });
   widen_empty_matrices(layer, validate(subject), result);
   for (auto& [name, tensor] : result) {
+    // A wide tensor that comes in the case's 16 bits stays so, since the bound allows for that rounding.
     if (!is_real(layer, name) || tensor.dtype() == subject.dtype) continue;
     const DType dtype = type_of(layer.tensor(name), subject.dtype);
     if (decimal && printed_from(tensor, dtype)) {
@@ -193,6 +216,7 @@ DocumentView view_of(const Case& subject) {
 DocumentView library_view_of(const Case& subject, const Tensors& theirs) {
   if (subject.accumulate) throw Error(kNoAccumulation);
   DocumentView view{.metadata = metadata_of(subject)};
+  put_library_attributes(subject, view.metadata);
   view.metadata["convention"] = name_of(subject.data_format.convention);
   view.metadata["layout"] = name_of(subject.data_format.layout);
   std::vector<std::string> wanted;
@@ -222,7 +246,7 @@ void write_case(const fs::path& path, const Case& subject) {
   const Tensors theirs = subject.data_format.native() ? Tensors() : library_inputs(subject);
   const DocumentView view =
       subject.data_format.native() ? view_of(subject) : library_view_of(subject, theirs);
-  write_document(path, view, attribute_names(*subject.layer));
+  write_document(path, view, attribute_names(*subject.layer, subject.data_format.convention));
 }
 
 std::string encode_case(const Case& subject) { return encode_safetensors(view_of(subject)); }
@@ -247,6 +271,10 @@ std::vector<Result> read_results(const fs::path& path, const Case& subject, Inde
 Result decode_result(std::string_view bytes, std::string_view name, const Case& subject, Index memory_limit) {
   return naming(
       name, [&] { return std::move(results_from(parse_document(bytes, memory_limit), subject).front()); });
+}
+
+std::vector<Result> results_from(Tensors theirs, const Case& subject) {
+  return results_from(Document{.tensors = std::move(theirs)}, subject);
 }
 
 void write_result(const fs::path& path, const Result& result) {

@@ -31,6 +31,8 @@ std::vector<Result> read_results(const std::filesystem::path& path, const Case& 
 /// The first reading of safetensors or JSON.
 Result decode_result(std::string_view bytes, std::string_view name, const Case& subject,
                      Index memory_limit = default_memory_limit());
+/// Every reading of tensors that are in memory, under the names of the case's data format.
+std::vector<Result> results_from(Tensors theirs, const Case& subject);
 /// JSON if the name ends in .json, otherwise safetensors.
 void write_result(const std::filesystem::path& path, const Result& result);
 

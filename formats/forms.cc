@@ -1,6 +1,7 @@
 #include "formats/forms.h"
 #include <algorithm>
 #include "core/text.h"
+#include "formats/library_attributes.h"
 #include "layers/network.h"
 
 namespace seqparity {
@@ -28,15 +29,39 @@ Form boundaries(const DataFormat& data_format, const char* lengths) {
 std::vector<Form> own_forms(const Layer& layer, const DataFormat& data_format) {
   std::vector<Form> forms;
   for (const TensorSpec& spec : layer.tensors) {
-    const Form form{
-        {spec.name, spec.role, spec.integer(), spec.optional, spec.extra, {spec.name}},
-        spec.rows == Rows::ragged && !data_format.native() ? Form::Kind::ragged : Form::Kind::verbatim};
+    Form form{{spec.name, spec.role, spec.integer(), spec.optional, spec.extra, {spec.name}, spec.wide},
+              spec.rows == Rows::ragged && !data_format.native() ? Form::Kind::ragged : Form::Kind::verbatim};
+    if (layer.hides_state() && !spec.integer()) {
+      const Extent& columns = spec.shape.back();
+      form.axes = text(columns.outer) + columns.symbol;
+      form.axes_instead = columns.instead_axes;
+    }
     forms.push_back(spec.integer() && !data_format.native() ? boundaries(data_format, "lengths") : form);
   }
   return forms;
 }
 
+/// Such a library has no lengths, so they reach only a kernel that names them.
+std::vector<Form> renamed_forms(const Layer& layer, const LibraryTerms& terms,
+                                const DataFormat& data_format) {
+  std::vector<Form> forms = {boundaries(data_format, "lengths")};
+  forms.front().extra = data_format.layout != Layout::packed;
+  if (data_format.layout == Layout::packed) forms.front().name = terms.offsets;
+  for (const LibraryTerms::Tensor& theirs : terms.tensors) {
+    const TensorSpec& spec = layer.tensor(theirs.ours);
+    Form& form = forms.emplace_back(Form{
+        {theirs.name, spec.role, false, spec.optional, spec.extra, {spec.name}, spec.wide && !theirs.narrow},
+        spec.rows == Rows::ragged ? Form::Kind::ragged : Form::Kind::verbatim});
+    form.axes = theirs.axes;
+    form.axes_instead = theirs.axes_instead;
+    form.broadcasts = theirs.broadcasts;
+  }
+  return forms;
+}
+
 std::vector<Form> primal_forms(const Layer& layer, const DataFormat& data_format) {
+  if (const LibraryTerms* terms = terms_of(layer, data_format.convention))
+    return renamed_forms(layer, *terms, data_format);
   const Names names = names_in(data_format.convention);
   std::vector<Form> forms = {boundaries(data_format, names.lengths)};
   const auto add = [&](const char* name, Form::Kind kind, std::vector<std::string> natives,
@@ -80,6 +105,7 @@ std::vector<Form> single_forms(const Layer& layer, const DataFormat& used) {
       form.optional = true;
       form.name.insert(0, "grad_");
       for (std::string& native : form.natives) native.insert(0, "grad_");
+      form.wide = layer.tensor(form.natives.front()).wide;
       forms.push_back(std::move(form));
     }
   }

@@ -13,6 +13,9 @@ struct Form : LibraryTensor {
   std::string single_name;                   ///< Its name in a single layer.
   std::vector<std::string> own;              ///< Its `natives` in a single layer.
   std::vector<std::string> suffixes = {""};  ///< Of the parts of a network that it holds, in its order.
+  /// Only in a layer with heads: as in LibraryTerms::Tensor.
+  std::string axes, axes_instead;
+  bool broadcasts = false;
 
   bool returned() const { return role == Role::output || role == Role::gradient; }
 };

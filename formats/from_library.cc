@@ -6,6 +6,8 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/conventions.h"
+#include "formats/head_sizes.h"
+#include "formats/library_attributes.h"
 #include "formats/saved_forms.h"
 #include "formats/translator.h"
 #include "layers/network.h"
@@ -19,6 +21,11 @@ std::string plain_name(const std::string& name) {
   std::string plain = lower_case(name);
   const std::size_t at = plain.find("_l0");
   return at == std::string::npos || at != without_part(plain).size() ? plain : plain.erase(at, 3);
+}
+
+void refuse_unjudged(const Case& subject, const std::string& name) {
+  if (const auto reason = reason_not_judged(*subject.layer, subject.data_format.convention, name))
+    throw Error(*reason);
 }
 
 const Form& form_named(const std::vector<Form>& forms, const std::string& name, bool returned) {
@@ -62,11 +69,39 @@ void require_shape(const Form& form, const Tensor& tensor, const Shape& needed,
                    ")"));
 }
 
+/// A library's input in our type, and with as many columns as `needed` has if one may stand for all.
+Tensor as_stored(const Form& form, Tensor tensor, const Shape& needed, const Case& subject) {
+  const TensorSpec* spec = subject.layer->find_tensor(form.natives.front());
+  const DType theirs = form.type_in(subject.dtype);
+  if (spec == nullptr || !spec->wide) {
+    if (tensor.dtype() != theirs)
+      throw Error(text(form.name, " is ", name_of(tensor.dtype()), ", but must be ", name_of(theirs)));
+    return tensor;
+  }
+  if (!converted_exactly(tensor, theirs)) {
+    throw Error(text(form.name, " is ", name_of(tensor.dtype()), ", with values that ", name_of(theirs),
+                     " cannot hold, which is its type in the ", name_of(subject.data_format.convention),
+                     " convention"));
+  }
+  tensor = tensor.converted(type_of(*spec, subject.dtype));
+  Shape shape = tensor.shape();
+  if (!form.broadcasts || form.role != Role::input || shape.empty() || shape.back() != 1) return tensor;
+  shape.back() = needed.back();
+  if (shape != needed) return tensor;
+  Tensor repeated(tensor.dtype(), shape);
+  for (Index at = 0; at < repeated.size(); ++at) repeated.set(at, tensor.get(at / shape.back()));
+  return repeated;
+}
+
 /// Reads the sizes and offsets of a case off a library's tensors.
 class Measurer {
  public:
   Measurer(Case& subject, const std::vector<Form>& forms, Tensors& theirs)
-      : subject_(subject), forms_(forms), theirs_(theirs) {}
+      : subject_(subject),
+        forms_(forms),
+        theirs_(theirs),
+        input_(subject.layer->hides_state() ? subject.layer->ragged_input().name.c_str() : "input"),
+        offsets_(forms_of(*subject.layer, {subject.data_format.convention}).front().name) {}
 
   /// Takes out the offsets or lengths, under any of their names.
   void take_boundaries() {
@@ -74,18 +109,40 @@ class Measurer {
         forms_of(*subject_.layer, {subject_.data_format.convention, Layout::time_major}).front().name);
     for (auto at = theirs_.begin(); at != theirs_.end();) {
       const std::string name = lower_case(at->first);
-      if (name != own && name != "lengths" && name != "offsets") {
+      const bool is_offsets = name == "offsets" || name == offsets_;
+      if (name != own && name != "lengths" && !is_offsets) {
         ++at;
         continue;
       }
-      if (!subject_.tensors.emplace(name == "offsets" ? name : "lengths", std::move(at->second)).second)
-        throw Error(text("give either ", own, " or lengths, but not both"));
+      if (!subject_.tensors.emplace(is_offsets ? "offsets" : "lengths", std::move(at->second)).second)
+        throw Error(text("give either ", is_offsets ? offsets_ + " or offsets" : own + " or lengths",
+                         ", but not both"));
       at = theirs_.erase(at);
     }
     normalize_forms(*subject_.layer, subject_.tensors);
   }
 
   Sizes measure() {
+    const Shape& shape = holder(input_)->shape();
+    const std::size_t row_axes = count_row_axes(shape);
+    Sizes sizes = subject_.layer->hides_state() ? measure_heads(subject_, forms_, theirs_, row_axes)
+                                                : measure_weights();
+    subject_.data_format.layout == Layout::packed ? measure_packed(shape, row_axes)
+                                                  : measure_padded(shape, row_axes);
+    sizes['N'] = subject_.tensors.at("offsets").size() - 1;
+    sizes['T'] = offsets_in(subject_.tensors).back();
+    return sizes;
+  }
+
+ private:
+  /// How many of the input's axes count sequences and steps.
+  std::size_t count_row_axes(const Shape& shape) const {
+    const bool packed = subject_.data_format.layout == Layout::packed;
+    if (!subject_.layer->hides_state()) return packed || shape.size() == 2 ? 1 : 2;
+    return packed && shape.size() == split(form_of(input_).axes, ' ').size() + 1 ? 1 : 2;
+  }
+
+  Sizes measure_weights() const {
     Sizes sizes;
     // Where the hidden rows are projected, the recurrent weight multiplies those.
     const auto projection =
@@ -94,14 +151,9 @@ class Measurer {
     sizes[projects ? 'P' : 'D'] = depth_of(first_with(Content::weight));
     if (projects) sizes['D'] = depth_of(first_with(Content::projection));
     if (holder("input_weight") != nullptr) sizes['I'] = depth_of("input_weight");
-    const Shape& shape = holder("input")->shape();
-    subject_.data_format.layout == Layout::packed ? measure_packed(shape) : measure_padded(shape);
-    sizes['N'] = subject_.tensors.at("offsets").size() - 1;
-    sizes['T'] = offsets_in(subject_.tensors).back();
     return sizes;
   }
 
- private:
   const char* first_with(Content content) const {
     const std::vector<TensorSpec>& specs = subject_.layer->tensors;
     return std::find_if(specs.begin(), specs.end(),
@@ -135,28 +187,35 @@ class Measurer {
     const Tensor& offsets = subject_.tensors.at("offsets");
     if (offsets.shape().size() != 1 || offsets.size() == 0)
       throw Error(
-          text("offsets must be a vector of N+1 values, but its shape is ", describe(offsets.shape())));
-    validate_offsets("offsets", offsets.indices());
+          text(offsets_, " must be a vector of N+1 values, but its shape is ", describe(offsets.shape())));
+    validate_offsets(offsets_, offsets.indices());
   }
 
-  void measure_packed(const Shape& shape) {
-    if (!subject_.tensors.contains("offsets")) throw Error("the packed layout needs offsets or lengths");
+  void measure_packed(const Shape& shape, std::size_t row_axes) {
+    if (!subject_.tensors.contains("offsets"))
+      throw Error(text("the packed layout needs ", offsets_, " or lengths"));
     require_offsets();
-    if (offsets_in(subject_.tensors).back() != shape.front())
+    if (row_axes == 2 && shape.front() != 1) {
+      throw Error(text("with ", offsets_, ", the sequences lie back to back in a batch of 1, but ",
+                       form_of(input_).name, " is ", describe(shape)));
+    }
+    if (offsets_in(subject_.tensors).back() != shape[row_axes - 1])
       throw Error(text("the sequences have ", offsets_in(subject_.tensors).back(), " rows, but ",
-                       form_of("input").name, " is ", describe(shape)));
+                       form_of(input_).name, " is ", describe(shape)));
   }
 
-  /// A matrix is one sequence.
-  void measure_padded(const Shape& shape) {
+  /// With one axis of rows, there is one sequence.
+  void measure_padded(const Shape& shape, std::size_t row_axes) {
     const bool time_major = subject_.data_format.layout == Layout::time_major;
-    const Index steps = shape[shape.size() == 2 || time_major ? 0 : 1];
-    const Index count = shape.size() == 2 ? 1 : shape[time_major ? 1 : 0];
+    const Index steps = shape[row_axes == 1 || time_major ? 0 : 1];
+    const Index count = row_axes == 1 ? 1 : shape[time_major ? 1 : 0];
     const std::string input =
-        text(form_of("input").name, " (", describe(shape), ", ", name_of(subject_.data_format.layout), ")");
+        text(form_of(input_).name, " (", describe(shape), ", ", name_of(subject_.data_format.layout), ")");
     if (!subject_.tensors.contains("offsets")) {
-      // Only the file's size keeps the count in check.
-      if (element_count(shape) == 0) throw Error(text(input, " is empty, so the lengths must be given"));
+      // The file's size keeps the count in check only if there are elements.
+      constexpr Index kMostEmpty = 1 << 16;
+      if (element_count(shape) == 0 && count > kMostEmpty)
+        throw Error(text(input, " is empty, so the lengths must be given"));
       std::vector<Index> offsets;
       for (Index s = 0; s <= count; ++s) offsets.push_back(s * steps);
       subject_.tensors["offsets"] = Tensor::of_indices(offsets);
@@ -177,6 +236,8 @@ class Measurer {
   Case& subject_;
   const std::vector<Form>& forms_;
   Tensors& theirs_;
+  const char* input_;    ///< Our name for the tensor whose rows are measured.
+  std::string offsets_;  ///< Their name for them.
 };
 
 std::vector<std::string> layers_with_conventions() {
@@ -227,6 +288,7 @@ void import_wanted(Case& subject) {
   const std::vector<Form> forms = forms_of(*subject.layer, subject.data_format);
   std::vector<std::string> natives;
   for (const std::string& name : subject.wanted) {
+    refuse_unjudged(subject, name);
     for (const std::string& native : form_named(forms, name, true).natives) {
       if (subject.allows(subject.layer->tensor(native)) && !contains(natives, native))
         natives.push_back(native);
@@ -250,10 +312,9 @@ void import_library_inputs(Case& subject, Tensors theirs) {
   }
   const Sizes sizes = measurer.measure();
   const Translator translator(subject, subject.data_format, sizes, offsets_in(subject.tensors));
-  for (const auto& [name, tensor] : theirs) {
+  for (auto& [name, given] : theirs) {
     const Form& form = form_named(forms, name, false);
-    if (tensor.dtype() != subject.dtype)
-      throw Error(text(name, " is ", name_of(tensor.dtype()), ", but must be ", name_of(subject.dtype)));
+    const Tensor tensor = as_stored(form, std::move(given), translator.shape_of(form), subject);
     require_shape(form, tensor, translator.shape_of(form), subject.data_format);
     translator.to_native(form, tensor, subject.tensors);
   }
@@ -264,6 +325,7 @@ void import_library_inputs(Case& subject, Tensors theirs) {
 std::vector<Result> native_results(const Case& subject, Tensors theirs) {
   const std::vector<Form> forms = forms_of(*subject.layer, subject.data_format);
   const Sizes sizes = validate(subject);
+  for (const auto& entry : theirs) refuse_unjudged(subject, entry.first);
   Result result;
   Index shared = 0;
   for (const auto& [name, tensor] : under_own_names(forms, std::move(theirs), true)) {

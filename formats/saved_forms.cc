@@ -117,16 +117,17 @@ void normalize_forms(const Layer& layer, Tensors& tensors) {
   }
 }
 
-Sizes implied_widths(const Layer& layer, const Tensors& tensors) {
-  Sizes sizes;
+Sizes implied_widths(const Layer& layer, const Attributes& attributes, const Tensors& tensors) {
+  Sizes sizes = layer.sizes_from(attributes);
   for (const TensorSpec& spec : layer.tensors) {
     const Tensor* tensor = find(tensors, spec.name);
     if (spec.role != Role::input || spec.integer() || tensor == nullptr || is_bare_empty(*tensor)) continue;
     if (spec.content == Content::input_weight && spec.part == 0) sizes['I'] = tensor->rows();
     const Extent columns = spec.shape.back();
     if (sizes.known(columns.symbol)) continue;
-    sizes[columns.symbol] =
-        columns.times != 0 ? flat_weight_width(*tensor) : tensor->columns() / columns.factor;
+    Index width = tensor->columns() / columns.factor;
+    for (const char outer : columns.outer) width /= sizes[outer] = std::max<Index>(sizes[outer], 1);
+    sizes[columns.symbol] = columns.times != 0 ? flat_weight_width(*tensor) : width;
   }
   for (const char symbol : layer.width_symbols()) sizes[symbol] = std::max<Index>(sizes[symbol], 1);
   return sizes;

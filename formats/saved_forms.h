@@ -15,7 +15,7 @@ namespace seqparity {
 void normalize_forms(const Layer& layer, Tensors& tensors);
 
 /// The widths that a case's tensors imply. Those that only empty tensors have are 1.
-Sizes implied_widths(const Layer& layer, const Tensors& tensors);
+Sizes implied_widths(const Layer& layer, const Attributes& attributes, const Tensors& tensors);
 /// Gives each matrix that was saved as [] its columns.
 void widen_empty_matrices(const Layer& layer, const Sizes& sizes, Tensors& tensors);
 

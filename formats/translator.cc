@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/text.h"
+#include "formats/library_attributes.h"
 #include "layers/network.h"
 
 namespace seqparity {
@@ -35,7 +36,7 @@ Translator::Translator(const Case& subject, const DataFormat& data_format, const
       data_format_(data_format_for(layer_, data_format)),
       sizes_(sizes),
       offsets_(std::move(offsets)),
-      gates_(data_format_.native() ? "" : layer_.tensor("input").blocks) {
+      gates_(data_format_.native() || layer_.hides_state() ? "" : layer_.tensor("input").blocks) {
   for (std::size_t s = 1; s < offsets_.size(); ++s)
     data_format_.steps = std::max(data_format_.steps, offsets_[s] - offsets_[s - 1]);
 }
@@ -62,6 +63,20 @@ Shape Translator::ragged_shape(const Form& form) const {
   return shape;
 }
 
+Shape Translator::headed_shape(const Form& form) const {
+  const std::string& native = form.natives.front();
+  Shape shape = form.kind == Form::Kind::ragged ? ragged_shape(form) : native_shape(native);
+  shape.pop_back();
+  const LibraryTerms* terms = terms_of(layer_, data_format_.convention);
+  if (form.kind == Form::Kind::ragged && data_format_.layout == Layout::packed && terms != nullptr &&
+      terms->packed_as_one)
+    shape.insert(shape.begin(), 1);
+  const bool other = !form.axes_instead.empty() && sizes_.known(layer_.tensor(native).shape.back().instead);
+  for (const std::string& axis : split(other ? form.axes_instead : form.axes, ' '))
+    shape.push_back(Extent::along(axis).value(sizes_));
+  return shape;
+}
+
 Shape Translator::bias_shape(const Form& form) const {
   const Index columns = std::ssize(gates_) * sizes_['D'];
   if (data_format_.convention == Convention::onnx) return {layer_.sides(), 2 * columns};
@@ -71,6 +86,7 @@ Shape Translator::bias_shape(const Form& form) const {
 Shape Translator::shape_of(const Form& form) const {
   const bool onnx = data_format_.convention == Convention::onnx;
   const bool keras = data_format_.convention == Convention::keras;
+  if (!form.axes.empty()) return headed_shape(form);
   if (form.kind == Form::Kind::ragged) return ragged_shape(form);
   if (form.kind == Form::Kind::bias) return bias_shape(form);
   if (form.kind == Form::Kind::boundaries)
@@ -190,7 +206,9 @@ Tensor Translator::to_library(const Form& form, const Tensors& ours, DType dtype
     for (std::size_t s = 1; s < offsets_.size(); ++s) lengths.push_back(offsets_[s] - offsets_[s - 1]);
     return Tensor::of_indices(lengths);
   }
-  Tensor theirs(form.integer ? DType::int64 : dtype, shape_of(form));
+  // Bits are copied in our type, and only then narrowed.
+  const TensorSpec* spec = layer_.find_tensor(form.natives.front());
+  Tensor theirs(spec != nullptr ? type_of(*spec, dtype) : form.type_in(dtype), shape_of(form));
   if (form.kind == Form::Kind::ragged && data_format_.layout != Layout::packed &&
       padding == Padding::rubbish) {
     for (Index at = 0; at < theirs.size(); ++at) theirs.set(at, rubbish_at(at));
@@ -205,6 +223,7 @@ Tensor Translator::to_library(const Form& form, const Tensors& ours, DType dtype
       }
     }
   }
+  if (theirs.dtype() != form.type_in(dtype)) theirs = theirs.converted(form.type_in(dtype));
   return theirs;
 }
 

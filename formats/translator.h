@@ -23,10 +23,14 @@ class Translator {
   std::vector<std::string> parts_of(const Form& form) const;
 
   enum class Padding : std::uint8_t { zeros, rubbish };
-  /// What `ours` lacks counts as zeros.
+  /// What `ours` lacks counts as zeros. `dtype` is the case's.
   Tensor to_library(const Form& form, const Tensors& ours, DType dtype, Padding padding) const;
-  /// `theirs` must have the elements of shape_of(). Adds those tensors to `ours` that are not there yet.
+  /// `theirs` must have the elements of shape_of(). Adds those tensors to `ours` that are not there yet, in
+  /// the type of `theirs`.
   void to_native(const Form& form, const Tensor& theirs, Tensors& ours) const;
+
+  /// Whether there are rows, and no padding.
+  bool fills_all_steps() const { return sizes_['T'] > 0 && sizes_['T'] == sizes_['N'] * data_format_.steps; }
 
   /// The columns of the gates that have a second bias start at 0 and end here.
   Index second_bias_columns() const;
@@ -47,6 +51,7 @@ class Translator {
   std::vector<Block> weight_blocks(const Form& form, const std::string& suffix) const;
   std::vector<Block> bias_blocks(const Form& form, const std::string& suffix) const;
   Shape native_shape(std::string_view name) const;
+  Shape headed_shape(const Form& form) const;
   Shape ragged_shape(const Form& form) const;
   Shape bias_shape(const Form& form) const;
 

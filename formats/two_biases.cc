@@ -8,6 +8,7 @@ namespace seqparity {
 namespace {
 
 bool has_two_biases(const Case& subject, Convention convention) {
+  if (subject.layer->find_tensor("bias") == nullptr) return false;
   if (convention != Convention::keras) return convention != Convention::paddle;
   const LayerConvention* own = subject.layer->find_convention(convention);
   return own != nullptr && !own->second_bias_with.empty() &&

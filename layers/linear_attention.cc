@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "layers/all.h"
 #include "layers/equations.h"
+#include "layers/library_terms.h"
 #include "layers/spec_builder.h"
 
 // The axes are H key heads, R states and G queries for each of those, K rows and V columns of a state, and in
@@ -147,6 +148,51 @@ void check_groups(const Attributes& attributes, const Sizes& /*sizes*/, bool /*s
     throw Error("a key head has several query heads or several value heads, but not both");
 }
 
+/// ONNX's operator LinearAttention.
+const LibraryTerms& onnx_terms() {
+  using enum LibraryTerms::Attribute::Kind;
+  static const LibraryTerms terms{
+      .tensors = {{"key", "key", "HK"},
+                  {"query", "query", "HGK"},
+                  {"value", "value", "HRV"},
+                  {.ours = "decay", .name = "decay", .axes = "HR", .axes_instead = "HRK", .narrow = true},
+                  {.ours = "beta", .name = "beta", .axes = "HR", .narrow = true, .broadcasts = true},
+                  {"initial_state", "past_state", "HR K V"},
+                  {"output", "output", "HRGV"},
+                  {"final_state", "present_state", "HR K V"}},
+      .attributes = {{"kv_num_heads", product, "H"},
+                     {"q_num_heads", product, "HG"},
+                     {"v_num_heads", product, "HR", true},
+                     {"update_rule", switches, "linear gated delta gated_delta"},
+                     {"scale", same, "scale", true},
+                     {"chunk_size", hint}},
+      .layout = Layout::batch_major,
+      .state_type_is_given = true,
+      .free_flags = {"decay_per_key"},
+      .unjudged = {"states"},
+  };
+  return terms;
+}
+
+/// The functions of flash-linear-attention, such as chunk_gated_delta_rule.
+const LibraryTerms& fla_terms() {
+  using enum LibraryTerms::Attribute::Kind;
+  static const LibraryTerms terms{
+      .tensors = {{"key", "k", "H K"},
+                  {"query", "q", "H K"},
+                  {"value", "v", "HR V"},
+                  {"decay", "g", "HR", "HR K"},
+                  {"beta", "beta", "HR"},
+                  {"initial_state", "initial_state", "HR K V"},
+                  {"output", "o", "HR V"},
+                  {"final_state", "final_state", "HR K V"}},
+      .attributes = {{"scale", same, "scale"}, {"use_qk_l2norm_in_kernel", same, "normalize"}},
+      .offsets = "cu_seqlens",
+      .packed_as_one = true,
+  };
+  return terms;
+}
+
 }  // namespace
 
 const Layer& linear_attention_layer() {
@@ -184,6 +230,8 @@ const Layer& linear_attention_layer() {
               },
           .extra_attributes = {AttributeSpec::positive("scale", {"0.375", "1", "0.25"}),
                                AttributeSpec::positive("epsilon", {"0.0009765625"})},
+          .conventions = {{.convention = Convention::onnx, .terms = &onnx_terms()},
+                          {.convention = Convention::fla, .terms = &fla_terms()}},
           .equations = step_equations,
           .chunk_equations = [](Equations& cell) { Chunk(cell).write(); },
           .recurrent = true,

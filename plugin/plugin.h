@@ -74,10 +74,10 @@ typedef struct SeqparityPlugin {
   const SeqparityKernel* kernels;
   int64_t kernel_count;
 
-  /* The form of the tensors of rnn, gru and lstm. The other layers have only one. */
-  const char* convention; /* "paddle" (the default), "onnx", "pytorch" or "keras". */
-  /* "packed", "time_major" or "batch_major". By default, packed for paddle, batch_major for keras, and
-   * time_major for the others. */
+  /* The form of the tensors of rnn, gru, lstm and linear_attention. The other layers have only one. */
+  const char* convention; /* "paddle" (the default), "onnx", "pytorch", "keras" or "fla". */
+  /* "packed", "time_major" or "batch_major". By default, packed for paddle and fla, batch_major for keras and
+   * for onnx's linear_attention, and time_major for the others. */
   const char* layout;
 
   /* "cpu" (the default), or "cuda": real tensors are then in the memory of device 0, whose primary context is

@@ -58,7 +58,7 @@ class AdaptedCall {
  public:
   AdaptedCall(const Declared& declared, const DataFormat& data_format, const Call& call, Memory& memory)
       : declared_(declared),
-        data_format_(data_format_for(*call.layer, data_format)),
+        data_format_(data_format),
         call_(call),
         subject_(*call.subject),
         memory_(memory),
@@ -81,12 +81,13 @@ class AdaptedCall {
                     &memory_.kept,
                     call_.findings,
                     &declared_.support.limits,
-                    &left_out};
+                    &left_out,
+                    data_format_};
     std::vector<const Form*> copied;
     const Tensors ours = gather();
     for (const Form& form : forms_) {
       if (!is_given(form)) continue;
-      const DType dtype = form.integer ? DType::int64 : call_.dtype;
+      const DType dtype = form.type_in(call_.dtype);
       const bool written = call_.passes.writes(form.role);
       if (is_shared(form.name)) {
         const Buffer& buffer = call_.tensors.at(form.name);
@@ -163,7 +164,7 @@ class AdaptedCall {
     for (const auto& [name, buffer] : call_.tensors) {
       const TensorSpec& spec = call_.layer->tensor(name);
       if (!brings(spec.role) || is_shared(name)) continue;
-      Tensor& tensor = ours[name] = Tensor(spec.integer() ? DType::int64 : call_.dtype, buffer.shape);
+      Tensor& tensor = ours[name] = Tensor(type_of(spec, call_.dtype), buffer.shape);
       std::copy_n(static_cast<const std::byte*>(buffer.data), tensor.bytes().size(), tensor.bytes().begin());
       if (permutation_ && (name == "input" || name == "grad_input")) permutation_->apply(tensor, false);
     }
@@ -248,10 +249,14 @@ bool lacks_input_weight(const Declared& declared, const Case& subject) {
 }
 
 void call_user_kernel(const UserKernel& kernel, const Declared& declared, const Call& call) {
+  const DataFormat data_format = kernel.data_format_of(*call.layer);
+  // An experiment's cases are not put to Backend::declines.
+  if (std::optional<std::string> reason = reason_not_held(*call.subject, data_format))
+    throw Declined{*reason};
   std::shared_ptr<void> own;
   std::shared_ptr<void>& kept = call.kept != nullptr ? *call.kept : own;
   if (!kept) kept = std::make_shared<Memory>();
-  AdaptedCall(declared, kernel.data_format, call, *static_cast<Memory*>(kept.get()))
+  AdaptedCall(declared, data_format, call, *static_cast<Memory*>(kept.get()))
       .run(call.passes.forward ? kernel.forward : kernel.backward);
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/library_attributes.h"
 #include "oracle/contract.h"
 
 namespace seqparity {
@@ -48,12 +49,17 @@ void for_each_limit(Limits& limits, const Visitor& visit) {
   visit("misaligned", limits.misaligned);
 }
 
-/// Spelled as in the specs, with the convention's default for each attribute that is not listed.
+bool is_numeric(const AttributeSpec& spec) {
+  return spec.kind == AttributeSpec::Kind::number || spec.kind == AttributeSpec::Kind::count;
+}
+
+/// Spelled as in the specs, with the convention's default for each attribute that is not listed. Counts are
+/// sizes, and so have no limit unless one is named.
 void complete_attributes(const Layer& layer, Convention convention, Limits& limits) {
   for (auto& [name, values] : limits.attributes) {
     const AttributeSpec& spec = layer.attribute(name);
     if (values.empty()) throw Error(text(name, " needs at least one value"));
-    if (spec.kind == AttributeSpec::Kind::number) {
+    if (is_numeric(spec)) {
       for (std::string& value : values) value = value == Limits::kAnyNumber ? value : spec.spelled(value);
       continue;
     }
@@ -63,8 +69,21 @@ void complete_attributes(const Layer& layer, Convention convention, Limits& limi
     for (const int choice : choices) values.push_back(spec.all_values()[choice]);
   }
   const Attributes defaults = default_attributes(layer, convention);
-  for (const AttributeSpec& spec : layer.attributes)
-    limits.attributes.try_emplace(spec.name, 1, spec.value_in(defaults));
+  const LibraryTerms* terms = terms_of(layer, convention);
+  for (const AttributeSpec& spec : layer.attributes) {
+    const std::vector<std::string> usual = {spec.value_in(defaults)};
+    const bool is_count = spec.kind == AttributeSpec::Kind::count;
+    if (is_count && limits.attributes.contains(spec.name) &&
+        contains(limits.attributes[spec.name], Limits::kAnyNumber))
+      limits.attributes.erase(spec.name);
+    if (!can_state(layer, convention, spec)) {
+      if (limits.attributes.try_emplace(spec.name, usual).first->second != usual)
+        throw Error(
+            text("the ", name_of(convention), " convention has only ", spec.name, "=", usual.front()));
+    } else if (!is_count && (terms == nullptr || !contains(terms->free_flags, spec.name))) {
+      limits.attributes.try_emplace(spec.name, usual);
+    }
+  }
 }
 
 void check_widths(const Limits& limits) {
@@ -76,21 +95,28 @@ void check_widths(const Limits& limits) {
   }
 }
 
-void select_forms(const std::vector<std::string>& listed, const std::vector<Form>& all, Declared& declared) {
+void select_forms(const std::vector<std::string>& listed, const Layer& layer, const DataFormat& data_format,
+                  Declared& declared) {
+  const std::vector<Form> all = forms_of(layer, data_format);
   std::vector<std::string> known;
   known.reserve(all.size());
   for (const Form& form : all) known.push_back(form.name);
   std::set<std::string> names;
   for (const std::string& entry : listed) {
     const std::string name = entry.substr(0, entry.size() - (entry.ends_with('?') ? 1 : 0));
+    if (const auto reason = reason_not_judged(layer, data_format.convention, name)) throw Error(*reason);
     if (!contains(known, name)) throw Error(unknown_name("tensor", name, known));
     names.insert(name);
     if (name == entry) declared.always.insert(name);
   }
   for (const Form& form : all) {
     const bool may_lack = form.optional || (form.role == Role::output && !form.integer) ||
-                          (form.integer && !form.name.ends_with("offsets"));
-    if (!names.contains(form.name) && !may_lack) throw Error(text("the tensors must include ", form.name));
+                          (form.integer && data_format.layout != Layout::packed);
+    if (!names.contains(form.name) && !may_lack) {
+      const bool may_be_padded = form.integer && terms_of(layer, data_format.convention) != nullptr;
+      throw Error(text("the tensors must include ", form.name,
+                       may_be_padded ? "; for sequences of one length, name the layout batch_major" : ""));
+    }
     if (!names.contains(form.name)) continue;
     if (form.name.starts_with("grad_") && !names.contains(form.name.substr(5)))
       throw Error(text("the tensors include ", form.name, ", but not ", form.name.substr(5)));
@@ -102,6 +128,22 @@ void select_forms(const std::vector<std::string>& listed, const std::vector<Form
       throw Error(text("the tensors must include both ", prefix, "bias_ih_l0 and ", prefix,
                        "bias_hh_l0, or neither"));
   }
+}
+
+/// Where the final state has the type of the initial one, that is always given in 16 bits, so that both are
+/// wide.
+void keep_states_wide(const Layer& layer, Declared& declared) {
+  const auto state = [&](Role role) {
+    return std::find_if(declared.forms.begin(), declared.forms.end(), [&](const Form& form) {
+      return form.role == role && layer.tensor(form.natives.front()).content == Content::state;
+    });
+  };
+  if (state(Role::output) == declared.forms.end()) return;
+  if (state(Role::input) == declared.forms.end()) {
+    throw Error(text("in 16 bits, ", state(Role::output)->name,
+                     " is float32 only after a float32 initial state, so take that or leave out both"));
+  }
+  declared.always.insert(state(Role::input)->name);
 }
 
 }  // namespace
@@ -119,11 +161,11 @@ void apply_limits(std::string_view settings, const Layer& layer, Limits& limits)
     const std::size_t equals = setting.find('=');
     if (equals == std::string::npos || equals + 1 == setting.size())
       throw Error(text("a limit is KEY=VALUE, with no spaces, but this is ", in_quotes(setting)));
-    const std::string key = lower_case(setting.substr(0, equals));
+    const std::string key = our_attribute_name(layer, lower_case(setting.substr(0, equals)));
     const std::string value = setting.substr(equals + 1);
     if (const AttributeSpec* spec = layer.find_attribute(key)) {
       std::vector<std::string>& values = limits.attributes[key] = split(value, ',');
-      if (spec->kind != AttributeSpec::Kind::number && std::erase(values, "any") > 0)
+      if (!is_numeric(*spec) && std::erase(values, "any") > 0)
         values.insert(values.end(), spec->choices.begin(), spec->choices.end());
       continue;
     }
@@ -146,16 +188,20 @@ Declared parse_declaration(const Declaration& declaration, const DataFormat& dat
     support.contract = contract_for(Case(layer, support.dtype), declaration.contract).name;
   complete_attributes(layer, data_format.convention, support.limits);
   check_widths(support.limits);
-  select_forms(declaration.tensors, forms_of(layer, data_format), declared);
+  select_forms(declaration.tensors, layer, data_format, declared);
+  const LibraryTerms* terms = terms_of(layer, data_format.convention);
+  if (terms != nullptr && terms->state_type_is_given && size_of(support.dtype) == 2)
+    keep_states_wide(layer, declared);
 
   std::set<std::string> natives;
   for (const Form& form : declared.forms) {
     natives.insert(form.natives.begin(), form.natives.end());
     support.backward = support.backward || form.role == Role::gradient;
-    if (form.extra && form.role == Role::input) {
-      support.limits.extra_inputs.push_back(form.natives.front());
+    const TensorSpec& first = layer.tensor(form.natives.front());
+    if ((first.extra || first.switches) && form.role == Role::input) {
+      if (first.extra) support.limits.extra_inputs.push_back(first.name);
       // No value stands in for an absent one.
-      if (declared.always.contains(form.name)) support.limits.required.push_back(form.natives.front());
+      if (declared.always.contains(form.name)) support.limits.required.push_back(first.name);
     }
     support.projects =
         support.projects || (form.natives.front() == "input_weight" && declared.always.contains(form.name));

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/naming.h"
 #include "core/text.h"
+#include "formats/library_attributes.h"
 #include "harness/adapters/adapted_call.h"
 
 namespace seqparity {
@@ -24,8 +25,8 @@ class KernelAdapter {
     for (const Declaration& declaration : kernel_.declarations) {
       if (declaration.layer == nullptr) throw Error("a declaration names no layer");
       naming(declaration.layer->name, [&] {
-        const Declared declared =
-            parse_declaration(declaration, data_format_for(*declaration.layer, kernel_.data_format));
+        require_convention(*declaration.layer, kernel_.data_format.convention);
+        const Declared declared = parse_declaration(declaration, kernel_.data_format_of(*declaration.layer));
         if (!kernel_.forward || (declared.support.backward && !kernel_.backward && !kernel_.single_call))
           throw Error(text("it has no ", kernel_.forward ? "backward" : "forward", " function"));
         if (!declared_.emplace(std::pair(declaration.layer, declaration.dtype), declared).second)
@@ -41,17 +42,18 @@ class KernelAdapter {
 
   void call(const Call& call) const { call_user_kernel(kernel_, declared(call.layer, call.dtype), call); }
 
-  /// The experiment past 2^31 elements enlarges the call behind the case's back, so nothing may be copied.
   std::optional<std::string> declines(const Case& subject) const {
+    if (auto reason = reason_not_held(subject, kernel_.data_format_of(*subject.layer))) return reason;
+    // The experiment past 2^31 elements enlarges the call behind the case's back, so nothing may be copied.
     if (subject.property != "large_indices") return std::nullopt;
     const Declared& own = declared(subject.layer, subject.dtype);
     const Limits& limits = own.support.limits;
     const bool adds_tensors = std::any_of(own.forms.begin(), own.forms.end(), [&](const Form& form) {
       return form.optional && !form.name.starts_with("grad_") && own.always.contains(form.name);
     });
-    if (data_format_for(*subject.layer, kernel_.data_format).native() && !adds_tensors &&
-        !subject.layer->is_network() && limits.max_sequences == 0 && limits.max_steps == 0 &&
-        limits.unequal_lengths && limits.unsorted_lengths && limits.empty_sequences)
+    if (kernel_.data_format_of(*subject.layer).native() && !adds_tensors && !subject.layer->is_network() &&
+        limits.max_sequences == 0 && limits.max_steps == 0 && limits.unequal_lengths &&
+        limits.unsorted_lengths && limits.empty_sequences)
       return std::nullopt;
     return "--large needs a single layer in the paddle convention, any packed batch, and optional tensors "
            "left optional";
@@ -61,7 +63,7 @@ class KernelAdapter {
   /// infinity or a NaN along its row, as those of the identity do; and a narrow type may round after each
   /// bias.
   std::optional<Case> as_given(const Case& subject, const Result& result) const {
-    const Convention convention = data_format_for(*subject.layer, kernel_.data_format).convention;
+    const Convention convention = kernel_.data_format_of(*subject.layer).convention;
     const Tensor* gradient = find(result, "grad_input");
     const bool spreads =
         lacks_input_weight(declared(subject.layer, subject.dtype), subject) &&
@@ -100,7 +102,27 @@ std::map<std::string, std::string> UserCall::named_attributes() const {
         values[spec.name] = spec.value_in(attributes);
     }
   }
-  return values;
+  if (terms_of(*layer, data_format.convention) == nullptr) return values;
+
+  const std::vector<LibraryTensor> specs = library_tensors(*layer, data_format);
+  const auto has = [&](const std::string& ours) {
+    return std::any_of(tensors.begin(), tensors.end(), [&](const UserBuffer& buffer) {
+      return contains(find_library_tensor(specs, buffer.name)->natives, ours);
+    });
+  };
+  Metadata theirs;
+  put_library_attributes(*layer, data_format.convention, attributes, has, theirs);
+  for (const AttributeSpec& spec : library_attribute_specs(*layer, data_format.convention)) {
+    if (spec.extra && limits->values_of(spec) != std::vector{spec.default_value()})
+      theirs[spec.name] = spec.value_in(attributes);
+  }
+  return {theirs.begin(), theirs.end()};
+}
+
+DataFormat UserKernel::data_format_of(const Layer& layer) const {
+  DataFormat own = data_format;
+  if (usual_layout) own.layout = seqparity::usual_layout(layer, own.convention);
+  return data_format_for(layer, own);
 }
 
 Backend adapt(UserKernel kernel) {

@@ -19,8 +19,8 @@ struct Declaration {
   /// case has none or does not want it; any other is always there, as zeros or as scratch memory if need be.
   /// Without offsets or lengths, all sequences have one length. Without a gradient, there is no backward.
   std::vector<std::string> tensors;
-  /// Here, an attribute that is not listed takes only the convention's default. `absent` follows from
-  /// `tensors`.
+  /// Here, an attribute that is not listed takes only the convention's default, but a count may be any.
+  /// `absent` and `required` follow from `tensors`.
   Limits limits;
 };
 
@@ -58,8 +58,9 @@ struct UserCall {
   const Limits* limits = nullptr;  ///< What the kernel declared.
   std::vector<std::string>* left_out =
       nullptr;  ///< For the names of results that it does not return after all.
+  DataFormat data_format;
 
-  /// Each attribute as text, but for the extra ones that the kernel did not name.
+  /// Each attribute as text, by the convention's name, but for the extra ones that the kernel did not name.
   std::map<std::string, std::string> named_attributes() const;
 };
 
@@ -73,7 +74,10 @@ struct UserKernel {
   /// They throw to refuse a call, which is a failure.
   std::function<void(const UserCall&)> forward;
   std::function<void(const UserCall&)> backward;
-  bool single_call = false;  ///< As in Backend.
+  bool single_call = false;   ///< As in Backend.
+  bool usual_layout = false;  ///< In place of that of `data_format`, each layer has its usual one.
+
+  DataFormat data_format_of(const Layer& layer) const;
 };
 
 /// A kernel that includes the input projection gets a signed permutation as its input weight when the case

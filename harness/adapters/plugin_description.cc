@@ -59,8 +59,8 @@ PluginDescription PluginDescription::decode(std::string_view bytes) {
 UserKernel PluginDescription::parse(const std::string& name) const {
   UserKernel parsed{.name = name, .recomputes_forward = recomputes_forward, .code_path = code_path};
   if (!convention.empty()) parsed.data_format.convention = parse_convention(convention);
-  parsed.data_format.layout =
-      layout.empty() ? usual_layout(parsed.data_format.convention) : parse_layout(layout);
+  parsed.usual_layout = layout.empty();
+  if (!layout.empty()) parsed.data_format.layout = parse_layout(layout);
   for (const std::string& claim : split(claims, ' ')) parsed.claims.push_back(claim_named(claim));
   for (const Kernel& kernel : kernels) {
     Declaration declaration{.layer = &layer_named(kernel.layer),

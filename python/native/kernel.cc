@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/naming.h"
 #include "core/text.h"
 #include "formats/case_metadata.h"
 #include "formats/conventions.h"
@@ -41,12 +42,14 @@ bool fits(const Tensor& tensor, Shape needed) {
 }
 
 /// Tensors of the layer that were not wanted are ignored. Real ones are rounded to the case's type.
-void take(const Tensors& returned, const UserCall& call, const DataFormat& data_format) {
+void take(const Tensors& returned, const UserCall& call) {
   Names known;
-  for (const LibraryTensor& spec : library_tensors(*call.layer, data_format)) {
+  for (const LibraryTensor& spec : library_tensors(*call.layer, call.data_format)) {
     if (is_result(spec)) known.push_back(spec.name);
   }
   for (const auto& [name, tensor] : returned) {
+    if (const auto reason = reason_not_judged(*call.layer, call.data_format.convention, name))
+      refuse_result("", *reason);
     if (!contains(known, name))
       refuse_result("", "the kernel returned an " + unknown_name("tensor", name, known));
   }
@@ -68,7 +71,7 @@ void take(const Tensors& returned, const UserCall& call, const DataFormat& data_
 }
 
 /// The kernel learns nothing of the experiment or of the kind of data.
-nb::tuple describe_call(const UserCall& call, const DataFormat& data_format) {
+nb::tuple describe_call(const UserCall& call) {
   nb::dict inputs;
   Case shown(*call.layer, call.dtype);
   for (const UserBuffer& buffer : call.tensors) {
@@ -81,14 +84,15 @@ nb::tuple describe_call(const UserCall& call, const DataFormat& data_format) {
   shown.inference = !call.training;
   shown.threads = call.threads;
   Metadata metadata = metadata_of(shown);
+  for (const AttributeSpec& spec : call.layer->attributes) metadata.erase(spec.name);
   for (const auto& [name, value] : call.named_attributes()) metadata[name] = value;
-  return describe(*call.layer, data_format, std::move(metadata), inputs, shown.wanted);
+  return describe(*call.layer, call.data_format, std::move(metadata), inputs, shown.wanted);
 }
 
-void call_python(const UserCall& call, const DataFormat& data_format, const nb::object& new_session) {
+void call_python(const UserCall& call, const nb::object& new_session) {
   // A session lasts while a case's values change in place.
   if (!*call.kept) *call.kept = std::make_shared<nb::object>(new_session());
-  const nb::object reply = (*static_cast<nb::object*>(call.kept->get()))(describe_call(call, data_format));
+  const nb::object reply = (*static_cast<nb::object*>(call.kept->get()))(describe_call(call));
 
   const auto field = [&](const char* name) { return nb::cast<std::string>(reply.attr(name)); };
   if (!field("declined").empty()) throw Declined{field("declined")};
@@ -106,28 +110,33 @@ void call_python(const UserCall& call, const DataFormat& data_format, const nb::
                                 .explanation = "modifies_input",
                                 .diagnosis = text("it writes to ", name, ", which it may only read")});
   }
-  take(tensors_from(reply.attr("tensors")), call, data_format);
+  take(tensors_from(reply.attr("tensors")), call);
 }
 
 std::string plain_name(const std::string& entry) { return entry.substr(0, entry.find('?')); }
 
+/// Those that `takes` may name: the extra ones, and those without which the equations are others.
 std::vector<LibraryTensor> extra_inputs(const Layer& layer, const DataFormat& data_format) {
   std::vector<LibraryTensor> specs = library_tensors(layer, data_format);
-  std::erase_if(specs, [](const LibraryTensor& spec) { return !spec.extra || spec.role != Role::input; });
+  std::erase_if(specs, [&](const LibraryTensor& spec) {
+    return spec.role != Role::input || !(spec.extra || layer.tensor(spec.natives.front()).switches);
+  });
   return specs;
 }
 
 /// Each extra input must belong to one of the kernel's layers.
-void check_takes(const Names& takes, const Names& layers, const DataFormat& data_format) {
+void check_takes(const Names& takes, const Names& layers, const UserKernel& kernel) {
   Names known;
-  for (const std::string& layer : layers) {
-    for (const LibraryTensor& spec : extra_inputs(layer_named(layer), data_format))
+  for (const std::string& name : layers) {
+    const Layer& layer = layer_named(name);
+    naming(layer.name, [&] { require_convention(layer, kernel.data_format.convention); });
+    for (const LibraryTensor& spec : extra_inputs(layer, kernel.data_format_of(layer)))
       known.push_back(spec.name);
   }
   for (const std::string& entry : takes) {
     if (contains(known, entry.substr(0, entry.size() - (entry.ends_with('?') ? 1 : 0)))) continue;
     throw Error(text("takes names ", in_quotes(entry), ", but the extra tensors of ", join(layers),
-                     " in the ", name_of(data_format.convention),
+                     " in the ", name_of(kernel.data_format.convention),
                      " convention are: ", known.empty() ? "none" : join(known)));
   }
 }
@@ -137,16 +146,22 @@ Names tensors_with(const Names& takes, const Layer& layer, const DataFormat& dat
   Names entries = all_tensors(layer, data_format);
   for (const LibraryTensor& spec : extra_inputs(layer, data_format)) {
     const bool always = contains(takes, spec.name);
-    if (always || contains(takes, spec.name + "?"))
-      entries.insert(entries.end(), {spec.name + (always ? "" : "?"), text("grad_", spec.name, "?")});
+    if (!always && !contains(takes, spec.name + "?")) continue;
+    std::erase(entries, spec.name + "?");
+    entries.push_back(spec.name + (always ? "" : "?"));
+    if (spec.extra && !spec.integer) entries.push_back(text("grad_", spec.name, "?"));
   }
   return entries;
 }
 
 /// All the entries but those in `without`, their gradients and, unless `backward`, any gradient.
-Names tensors_but(const Names& without, bool backward, const Layer& layer, const Names& entries) {
+Names tensors_but(const Names& without, bool backward, const Layer& layer, const DataFormat& data_format,
+                  const Names& entries) {
   Names kept;
   Names known;
+  for (const LibraryTensor& spec : extra_inputs(layer, data_format)) {
+    if (spec.integer) known.push_back(spec.name);
+  }
   for (const std::string& entry : entries) {
     const std::string& name = known.emplace_back(plain_name(entry));
     const bool left_out = name.starts_with("grad_") && (!backward || contains(without, name.substr(5)));
@@ -166,7 +181,7 @@ void add_demanded(const Case& own, const Names& on_demand, const DataFormat& dat
       limits.attributes[spec.name].push_back(spec.value_in(own.attributes));
   }
   for (const LibraryTensor& spec : extra_inputs(*own.layer, data_format)) {
-    if (contains(on_demand, spec.name) && own.find(spec.natives.front()) != nullptr)
+    if (spec.extra && contains(on_demand, spec.name) && own.find(spec.natives.front()) != nullptr)
       takes.push_back(spec.name);
   }
 }
@@ -187,15 +202,16 @@ UserKernel kernel_declared_by(nb::handle declared) {
   if (types.empty() && !word("contract").empty())
     types = {text(name_of(parse_contract(word("contract")).storage))};
   if (types.empty()) types = {"float32", "float64"};
-  check_takes(words("takes"), words("layers"), kernel.data_format);
+  check_takes(words("takes"), words("layers"), kernel);
   std::optional<Case> own;
   if (!declared["case"].is_none()) own = case_from_python(declared["case"]);
   for (const std::string& name : words("layers")) {
     const Layer& layer = layer_named(name);
-    const DataFormat data_format = data_format_for(layer, kernel.data_format);
+    const DataFormat data_format = kernel.data_format_of(layer);
     Declaration declaration{.layer = &layer, .contract = word("contract")};
     for (const AttributeSpec& spec : layer.attributes) {
-      if (data_format.convention == Convention::paddle)
+      // Those that decide shapes have the same defaults as in a plug-in.
+      if (data_format.convention == Convention::paddle && spec.symbol == 0)
         declaration.limits.attributes[spec.name] = spec.choices;
     }
     apply_limits(word("limits") + " accumulate=false misaligned=false", layer, declaration.limits);
@@ -203,7 +219,7 @@ UserKernel kernel_declared_by(nb::handle declared) {
     if (own && &own->layer->cell() == &layer)
       add_demanded(*own, words("on_demand"), data_format, declaration.limits, takes);
     declaration.tensors = tensors_but(words("without"), nb::cast<bool>(declared["backward"]), layer,
-                                      tensors_with(takes, layer, data_format));
+                                      data_format, tensors_with(takes, layer, data_format));
     for (const std::string& type : types) {
       declaration.dtype = parse_dtype(type);
       const auto usual = contracts.find(text(name_of(declaration.dtype)));
@@ -219,10 +235,9 @@ UserKernel kernel_declared_by(nb::handle declared) {
 Backend backend_for(nb::handle declared) {
   UserKernel kernel = kernel_declared_by(declared);
   kernel.single_call = true;
-  kernel.forward = [new_session = nb::object(declared["new_session"]),
-                    data_format = kernel.data_format](const UserCall& call) {
+  kernel.forward = [new_session = nb::object(declared["new_session"])](const UserCall& call) {
     try {
-      call_python(call, data_format_for(*call.layer, data_format), new_session);
+      call_python(call, new_session);
     } catch (nb::python_error& error) {
       throw Escaped{std::move(error)};
     }

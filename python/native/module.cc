@@ -180,6 +180,7 @@ nb::tuple translate(nb::handle plain, nb::handle result, const std::string& conv
   Case subject = case_from_python(plain);
   const Result ours = result.is_none() ? Result() : results_from_python(subject, result).front();
   subject.data_format = {parse_convention(convention), parse_layout(layout)};
+  require_convention(*subject.layer, subject.data_format.convention);
   return nb::make_tuple(describe(subject), result_to_python(subject, ours));
 }
 

@@ -8,9 +8,12 @@
 #include <limits>
 
 #include "core/error.h"
+#include "core/naming.h"
 #include "core/text.h"
+#include "formats/case_metadata.h"
 #include "formats/conventions.h"
 #include "formats/files.h"
+#include "formats/library_attributes.h"
 #include "formats/safetensors.h"
 
 namespace seqparity::python {
@@ -43,7 +46,28 @@ nb::object attribute_value(const AttributeSpec& spec, const std::string& value) 
   if (spec.kind == AttributeSpec::Kind::number)
     return value == spec.default_value() ? nb::none() : nb::object(nb::float_(nb::cast(value)));
   if (value == "true" || value == "false") return nb::bool_(value == "true");
-  return spec.of_network ? nb::object(nb::int_(nb::cast(value))) : nb::cast(value);
+  const bool is_count = spec.of_network || spec.kind == AttributeSpec::Kind::count;
+  return is_count ? nb::object(nb::int_(nb::cast(value))) : nb::cast(value);
+}
+
+/// Rounds real tensors to their types in a case of `metadata`. If that names no type, only a case with a
+/// bfloat16 tensor is rounded, but for its wide tensors.
+void round_tensors(Metadata& metadata, Tensors& tensors) {
+  const bool is_named = metadata.contains("dtype");
+  if (!is_named && std::none_of(tensors.begin(), tensors.end(),
+                                [](const auto& entry) { return entry.second.dtype() == DType::bfloat16; }))
+    return;
+  const DType dtype = parse_dtype(metadata.emplace("dtype", "bfloat16").first->second);
+  metadata.emplace("format", kFormat);
+  const Case bare = naming("case", [&] { return case_from(metadata); });
+  const std::vector<LibraryTensor> specs = library_tensors(*bare.layer, bare.data_format);
+  for (auto& [name, tensor] : tensors) {
+    if (name.ends_with("offsets") || name.ends_with("lengths") || name.ends_with("lens")) continue;
+    const LibraryTensor* spec = find_library_tensor(specs, name.substr(name.find('.') + 1));
+    if (!is_named && spec != nullptr && bare.layer->tensor(spec->natives.front()).wide) continue;
+    const DType own = spec != nullptr ? spec->type_in(dtype) : dtype;
+    if (tensor.dtype() != own) tensor = tensor.converted(own);
+  }
 }
 
 }  // namespace
@@ -75,7 +99,7 @@ nb::tuple describe(const Layer& layer, const DataFormat& data_format, Metadata m
   }
   if (metadata.contains("wanted")) metadata["wanted"] = join(wanted, ",");
   nb::dict attributes;
-  for (const AttributeSpec& spec : layer.all_attributes()) {
+  for (const AttributeSpec& spec : library_attribute_specs(layer, data_format.convention)) {
     if (const auto entry = metadata.extract(spec.name))
       attributes[spec.name.c_str()] = attribute_value(spec, entry.mapped());
   }
@@ -85,6 +109,7 @@ nb::tuple describe(const Layer& layer, const DataFormat& data_format, Metadata m
 nb::tuple describe(const Case& subject) {
   Document file = parse_safetensors(encode_case(subject), kNoLimit);
   if (!subject.data_format.native()) file.tensors = library_inputs(subject);
+  put_library_attributes(subject, file.metadata);
   const std::vector<std::string> natives = subject.wanted_names();
   std::vector<std::string> wanted;
   for (const LibraryTensor& spec : library_tensors(*subject.layer, subject.data_format)) {
@@ -95,15 +120,9 @@ nb::tuple describe(const Case& subject) {
 }
 
 Case case_from_python(nb::handle plain) {
-  const auto metadata = nb::cast<Metadata>(plain[0]);
+  auto metadata = nb::cast<Metadata>(plain[0]);
   Tensors tensors = tensors_from(plain[1]);
-  if (const auto type = metadata.find("dtype"); type != metadata.end()) {
-    const DType dtype = parse_dtype(type->second);
-    for (auto& [name, tensor] : tensors) {
-      const bool counts = name.ends_with("offsets") || name.ends_with("lengths") || name.ends_with("_lens");
-      if (!counts && tensor.dtype() != dtype) tensor = tensor.converted(dtype);
-    }
-  }
+  round_tensors(metadata, tensors);
   return decode_case(as_file(metadata, tensors), "case", kNoLimit);
 }
 
@@ -112,7 +131,7 @@ nb::dict result_to_python(const Case& subject, const Result& result) {
 }
 
 std::vector<Result> results_from_python(const Case& subject, nb::handle plain) {
-  if (!subject.data_format.native()) return native_results(subject, tensors_from(plain));
+  if (!subject.data_format.native()) return results_from(tensors_from(plain), subject);
   return {decode_result(as_file({}, tensors_from(plain)), "result", subject, kNoLimit)};
 }
 

@@ -19,11 +19,15 @@ def from_bfloat16_bits(bits: Array) -> Array:
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
+def is_bfloat16(value: ArrayLike) -> bool:
+    return str(getattr(value, "dtype", "")).endswith("bfloat16")
+
+
 def from_dlpack(value: Any) -> Array:
     # PyTorch exports neither a tensor that autograd tracks nor, to numpy, one on a GPU.
     if hasattr(value, "detach") and hasattr(value, "cpu"):
         value = value.detach().cpu()
-    if str(getattr(value, "dtype", "")).endswith("bfloat16") and hasattr(value, "float"):
+    if is_bfloat16(value) and hasattr(value, "float"):
         value = value.float()
     try:
         return np.from_dlpack(value)
@@ -61,7 +65,10 @@ def to_plain(tensors: Mapping[str, ArrayLike]) -> dict[str, Plain]:
             continue
         array = as_array(name, value)
         dtype = array.dtype.name if array.dtype.kind == "f" else "int64"
-        plain[name] = (dtype, array.shape, np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8))
+        elements = np.ascontiguousarray(array, dtype).reshape(-1)
+        if is_bfloat16(value):
+            dtype, elements = "bfloat16", (elements.view(np.uint32) >> 16).astype(np.uint16)
+        plain[name] = (dtype, array.shape, elements.view(np.uint8))
     return plain
 
 

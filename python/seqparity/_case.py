@@ -35,7 +35,8 @@ class Case:
 
     The keywords are the layer's attributes and whatever else a case file can hold, such as `wanted`,
     `contract`, `convention` and `layout`. With `dtype`, real tensors are rounded to that type; without it,
-    they must all have one. The arrays are copied. Raises Error if the case is not valid.
+    they must all have one. In 16 bits, the states of linear_attention stay float32, and so do its decay and
+    beta unless the convention is onnx. The arrays are copied. Raises Error if the case is not valid.
     """
 
     __module__ = "seqparity"
@@ -44,7 +45,7 @@ class Case:
     dtype: str
     #: A bfloat16 case has float32 arrays, whose values bfloat16 can hold.
     tensors: dict[str, Array]
-    #: A flag as a bool, `num_layers` as an int, a number as a float or None, the others as strings. An extra
+    #: A flag as a bool, a count as an int, a number as a float or None, the others as strings. An extra
     #: one, such as `clip`, is there only if the case sets it or the kernel that gets the case names it.
     attributes: dict[str, Any]
     #: The names of the outputs and gradients to return.
@@ -61,8 +62,6 @@ class Case:
         plain = to_plain(tensors)
         if dtype is not None:
             metadata["dtype"] = type_name(dtype)
-        elif any(str(getattr(array, "dtype", "")).endswith("bfloat16") for array in tensors.values()):
-            metadata["dtype"] = "bfloat16"
         self._take(_native.describe_case((metadata, plain)))
 
     @classmethod

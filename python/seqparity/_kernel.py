@@ -58,7 +58,7 @@ class Kernel:
     #: One type or several, each of which then needs a pass. By default, that of the contract; or else
     #: whichever of float32 and float64 it takes.
     dtype: object = None
-    #: Whose names, shapes and gate order it has: "paddle", "onnx", "pytorch" or "keras".
+    #: Whose names, shapes and gate order it has: "paddle", "onnx", "pytorch", "keras" or "fla".
     convention: str = "paddle"
     #: "packed", "time_major" or "batch_major". By default, what is usual in the convention.
     layout: str = ""
@@ -69,7 +69,7 @@ class Kernel:
     #: The optional tensors that it neither takes nor returns.
     without: Sequence[str] = ()
     #: The extra tensors that it takes, such as "weight_hr_l0", with their gradients. Every case has one,
-    #: unless "?" follows its name.
+    #: unless "?" follows its name. It also names the decay and beta that a linear_attention kernel needs.
     takes: Sequence[str] = ()
     #: The attributes and tensors whose extras it also gets if `weights` or a replayed case has them.
     on_demand: Sequence[str] = ()
