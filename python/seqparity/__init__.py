@@ -1,8 +1,8 @@
 """A conformance gate for GRU, LSTM, RNN and other sequence layers on ragged batches.
 
-The adapters are `seqparity.pytorch`, `.onnx`, `.onnxruntime`, `.openvino`, `.ncnn`, `.keras` and `.paddle`.
-Each needs the extra of its name, and is imported when it is first used. So is `seqparity.nn`, which has
-recurrent modules for PyTorch.
+The adapters are `seqparity.pytorch`, `.onnx`, `.onnxruntime`, `.openvino`, `.ncnn`, `.keras`, `.paddle` and
+`.fla`. Each needs the extra of its name, and is imported when it is first used. So is `seqparity.nn`, which
+has recurrent modules for PyTorch.
 """
 
 import importlib as _importlib
@@ -36,6 +36,7 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
+    from . import fla as fla
     from . import keras as keras
     from . import ncnn as ncnn
     from . import nn as nn
@@ -47,6 +48,6 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("keras", "ncnn", "nn", "onnx", "onnxruntime", "openvino", "paddle", "pytorch"):
+        if name in ("fla", "keras", "ncnn", "nn", "onnx", "onnxruntime", "openvino", "paddle", "pytorch"):
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -72,7 +72,7 @@ def _activations_of(attributes: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield own | {"": "identity" if function == "affine" and not own else function}
 
 
-def value_info(name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
+def value_info(name: str, dtype: Any, shape: tuple[int, ...] | None) -> Any:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 
 
@@ -176,6 +176,10 @@ class Node:
         feeds = feeds or {"X": np.zeros((1, 1, self.input_width), self.dtype)}
         tensors = side_of(side, {**self.parameters, **feeds})
         return Case(self.layer, tensors, convention="onnx", **self.own_attributes(side), **settings)
+
+    def result_of(self, side: int, result: Mapping[str, Array]) -> dict[str, Array]:
+        """What to judge against that case."""
+        return side_of(side, result)
 
     def in_own_layout(self, tensors: Mapping[str, Array], *, back: bool = False) -> dict[str, Array]:
         """With layout=1, sequences are on the first axis."""

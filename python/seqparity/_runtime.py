@@ -1,9 +1,10 @@
 """What an adapter knows of a program that runs ONNX models."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
+from ._models import RECURRENT
 from ._onnx_nodes import Node
 
 
@@ -24,6 +25,7 @@ class KnownFault(NamedTuple):
     remedy: str = ""
     #: The runtime with a setting that avoids it. Where only the usual one fails, this is the cause.
     run_without: Callable[..., Any] | None = None
+    layers: Collection[str] = RECURRENT
 
     def __str__(self) -> str:
         return f"{self.words} [{self.name}]"
@@ -47,7 +49,11 @@ class NamedRuntime(NamedTuple):
         """Those of this version."""
         return [f for f in self.all_faults if _release(f.first) <= _release(self.version) <= _release(f.last)]
 
-    def remarks(self) -> list[str]:
+    def faults_in(self, layers: Collection[str]) -> list[KnownFault]:
+        return [fault for fault in self.faults if any(layer in fault.layers for layer in layers)]
+
+    def remarks(self, layers: Collection[str] = RECURRENT) -> list[str]:
         """For a report on the runtime itself."""
-        known = f"Known faults of {self.title}: {'; '.join(map(str, self.faults))}."
-        return [*self.notes, *([known] if self.faults else [])]
+        faults = self.faults_in(layers)
+        known = f"Known faults of {self.title}: {'; '.join(map(str, faults))}."
+        return [*self.notes, *([known] if faults else [])]

@@ -84,7 +84,10 @@ def _one_sequence(network: Any, inputs: dict[str, Array], outputs: list[str]) ->
 
 def _run(model: Any, inputs: dict[str, Array], threads: int) -> Any:
     """ncnn has no batches, so each sequence is a call."""
-    (node,) = recurrent_nodes(open_model(model))
+    nodes = recurrent_nodes(open_model(model))
+    if not nodes:
+        raise Unsupported("only ncnn's GRU, LSTM and RNN are checked")
+    (node,) = nodes
     _require_support(node)
     network, feeds = _network(node, threads), node.in_own_layout(inputs, back=True)
     steps, count, _ = feeds["X"].shape

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from . import _native
+from . import _native, _onnx_attention
 from ._arrays import Array, from_plain, to_plain
 from ._case import Case, Path
 from ._errors import Error, Unsupported, one_of
@@ -83,19 +83,32 @@ def _model_of(case: Case, constant: bool) -> tuple[Any, dict[str, Array]]:
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=7), inputs
 
 
-def kernel(runtime: Runtime, layer: str, *, name: str = "onnx", version: str = "") -> Kernel:
-    """A kernel for the GRU, LSTM or RNN operator of any ONNX runtime, with constant parameters as in a model.
+def _attention_kernel(runtime: Runtime, operator: str, name: str, version: str) -> Kernel:
+    def compute(case: Case) -> dict[str, Array]:
+        values = runtime(*_onnx_attention.model_of(case, operator), case.threads)
+        return dict(zip(_onnx_attention.OUTPUTS, values, strict=True))
 
-    It gets clip, input_forget, further activations and their parameters if the limits name them, or if a
-    model's weights have them.
+    layer, limits = _onnx_attention.LAYER, {"scale": "any"}
+    return Kernel(
+        compute, layer, name=name, version=version, convention="onnx", backward=False, limits=limits
+    )
+
+
+def kernel(runtime: Runtime, layer: str, *, name: str = "onnx", version: str = "") -> Kernel:
+    """A kernel for the GRU, LSTM, RNN or LinearAttention operator of any ONNX runtime.
+
+    Parameters are constant, as in a model. It gets clip, input_forget, further activations and their
+    parameters if the limits name them, or if a model's weights have them.
     """
+    if one_of("layer", layer, [*PLACES, _onnx_attention.LAYER]) not in PLACES:
+        return _attention_kernel(runtime, _onnx_attention.STANDARD, name, version)
 
     def compute(case: Case) -> dict[str, Array]:
         model, inputs = _model_of(case, constant=True)
         values = runtime(model, inputs, case.threads)
         return {output.name: value for output, value in zip(model.graph.output, values, strict=True)}
 
-    places = PLACES[one_of("layer", layer, PLACES)]
+    places = PLACES[layer]
     free = ["reverse", *places, *(["linear_before_reset"] if layer == "gru" else [])]
     return Kernel(
         compute,

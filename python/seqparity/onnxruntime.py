@@ -1,18 +1,22 @@
-"""ONNX Runtime's GRU, LSTM and RNN operators."""
+"""ONNX Runtime's GRU, LSTM, RNN and linear attention operators."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper
 
 from . import onnx
 from ._arrays import Array
-from ._errors import Error, FellBack, Unsupported, one_line
+from ._case import Case
+from ._errors import Error, FellBack, Unsupported, one_line, one_of
 from ._kernel import Kernel
+from ._onnx_attention import CONTRIBUTED, DELTA_NET, LAYER, STANDARD, delta_net_model_of
 from ._onnx_nodes import Node
 from ._runtime import KnownFault, NamedRuntime
 
@@ -35,12 +39,31 @@ def _session(model: Any, provider: Any, threads: int, *, cpu_may_help: bool, sat
     return session
 
 
+def _with_float32_ends(model: Any, inputs: dict[str, Array]) -> tuple[Any, dict[str, Array]]:
+    """ONNX Runtime exchanges no bfloat16 with numpy, so the graph casts such inputs and outputs."""
+    if not any(array.dtype == ml_dtypes.bfloat16 for array in inputs.values()):
+        return model, inputs
+    model, inputs = copy.deepcopy(model), dict(inputs)
+    for value in (*model.graph.input, *model.graph.output):
+        if value.type.tensor_type.elem_type != TensorProto.BFLOAT16:
+            continue
+        inner, outer = value.name, f"{value.name} in float32"
+        value.name, value.type.tensor_type.elem_type = outer, TensorProto.FLOAT
+        if inner in inputs:
+            inputs[outer] = inputs.pop(inner).astype(np.float32)
+            model.graph.node.insert(0, helper.make_node("Cast", [outer], [inner], to=TensorProto.BFLOAT16))
+        else:
+            model.graph.node.append(helper.make_node("Cast", [inner], [outer], to=TensorProto.FLOAT))
+    return model, inputs
+
+
 def _run_on_cpu(model: Any, inputs: dict[str, Array], threads: int, *, saturates: bool = True) -> Any:
     onnxruntime.set_default_logger_severity(4)  # It raises each error too.
+    model, inputs = _with_float32_ends(model, inputs)
     try:
         return _session(model, _CPU, threads, cpu_may_help=True, saturates=saturates).run(None, inputs)
     except Exception as error:
-        if "NOT_IMPLEMENTED" in str(error):
+        if "NOT_IMPLEMENTED" in str(error) or "ValidateOpsetForDomain" in str(error):
             raise Unsupported(one_line(error)) from error
         raise
 
@@ -103,11 +126,39 @@ def _why_it_does_not_start(provider: Any, name: str) -> str:
     return f"{name} did not start; check its libraries, its device and its options: {cause}"
 
 
-def kernel(layer: str, *, providers: Sequence[Any] = (_CPU,)) -> Kernel:
+def _attention_kernel(runtime: onnx.Runtime, operator: str, version: str) -> Kernel:
+    def delta_net(case: Case) -> dict[str, Array]:
+        output, state = runtime(*delta_net_model_of(case), case.threads)
+        return {"o": output, "final_state": state.swapaxes(2, 3)}
+
+    if operator == DELTA_NET:
+        free = dict.fromkeys(("scale", "use_qk_l2norm_in_kernel", "decay_per_key"), "any")
+        return Kernel(
+            delta_net,
+            LAYER,
+            name="onnxruntime",
+            version=version,
+            convention="fla",
+            backward=False,
+            limits=free,
+        )
+    general = onnx._attention_kernel(runtime, operator, "onnxruntime", version)
+    # v_num_heads came with opset 29, which ONNX Runtime 1.32 lacks.
+    ungrouped = {"values_per_key": 1} if operator == STANDARD else {}
+    return dataclasses.replace(general, limits={**general.limits, **ungrouped})
+
+
+def kernel(layer: str, *, providers: Sequence[Any] = (_CPU,), operator: str | None = None) -> Kernel:
     """In float32, forward only, on the first provider: a name or a pair (name, options).
 
-    The others could only stand in for it, so they are not used. If it does not run, that is undecided.
+    The others could only stand in for it, so they are not used. If it does not run, that is undecided. For
+    linear_attention, `operator` is "com.microsoft.LinearAttention" (the default), "LinearAttention" or
+    "com.microsoft.GatedDeltaNet", and 16-bit types may be asked for.
     """
+    if layer == LAYER:
+        operator = one_of("operator", operator or CONTRIBUTED, (CONTRIBUTED, STANDARD, DELTA_NET))
+    elif operator is not None:
+        raise Error(f"only {LAYER} has several operators, but the layer is {layer!r}")
     if isinstance(providers, str):
         raise Error(f"providers must be a list, such as [{providers!r}], but is a string")
     provider = providers[0] if providers else _CPU
@@ -119,30 +170,33 @@ def kernel(layer: str, *, providers: Sequence[Any] = (_CPU,)) -> Kernel:
     why_it_does_not_start = functools.cache(lambda: _why_it_does_not_start(provider, name))
 
     def runtime(model: Any, inputs: dict[str, Array], threads: int) -> Any:
-        if inputs["X"].shape[1] == 0 and layer != "rnn":
+        if layer in ("gru", "lstm") and inputs["X"].shape[1] == 0:
             raise Unsupported("no sequences: ONNX Runtime would abort the process")
         if reason := why_it_does_not_start():
             raise FellBack(reason)
+        model, inputs = _with_float32_ends(model, inputs)
         try:
             session = _session(model, provider, threads, cpu_may_help=is_cpu)
         except Exception as error:
             if "fallback to CPU EP" not in str(error):
                 raise
             raise FellBack(
-                f"{name} does not take the {layer.upper()} node, and leaves it to {_CPU}; check that "
-                "provider instead, or declare limits within which this one takes it"
+                f"{name} does not take the {operator or layer.upper()} node, and leaves it to {_CPU}; "
+                "check that provider instead, or declare limits within which this one takes it"
             ) from error
         return session.run(None, inputs)
 
     version = f"ONNX Runtime {onnxruntime.__version__} on {'cpu' if is_cpu else name}"
     return dataclasses.replace(
-        onnx.kernel(runtime, layer, name="onnxruntime", version=version),
+        _attention_kernel(runtime, operator, version)
+        if operator
+        else onnx.kernel(runtime, layer, name="onnxruntime", version=version),
         dtype="float32",
         threaded=True,
         # A forked worker could not use a GPU that this process has used.
         isolate=is_cpu,
         notes=[
             f"Every result came from {name}: no other provider was allowed to run.",
-            *(f"{known} {_ADVICE}" for known in _RUNTIME.remarks() if is_cpu),
+            *(f"{known} {_ADVICE}" for known in _RUNTIME.remarks([layer]) if is_cpu),
         ],
     )

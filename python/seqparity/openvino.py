@@ -7,6 +7,7 @@ import openvino
 
 from . import onnx
 from ._arrays import Array
+from ._errors import Unsupported
 from ._kernel import CONTRACT, Kernel
 from ._runtime import KnownFault, NamedRuntime
 
@@ -19,7 +20,13 @@ def _run(model: Any, inputs: dict[str, Array], threads: int) -> Any:
     core = openvino.Core()
     precision = _PRECISIONS.get(CONTRACT.get().lower().partition(":")[0].removesuffix("-eager"), "f32")
     options = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads}
-    compiled = core.compile_model(core.read_model(model.SerializeToString()), "CPU", options)
+    try:
+        graph = core.read_model(model.SerializeToString())
+    except RuntimeError as error:
+        if "No conversion rule found" in str(error):
+            raise Unsupported("OpenVINO lacks the operator") from error
+        raise
+    compiled = core.compile_model(graph, "CPU", options)
     used = {name for port in compiled.inputs for name in port.get_names()}
     return compiled({name: array for name, array in inputs.items() if name in used}).to_tuple()
 

@@ -12,19 +12,19 @@ from .._arrays import Array, as_array
 from .._errors import Error, needed, one_of
 from .._gate import Examination
 from .._kernel import CONTRACT
+from .._onnx_attention import attention_nodes, described_tensors
 from .._onnx_graph import name_of, open_model
-from .._onnx_nodes import OUTPUTS, Node, NotConstant, recurrent_nodes
+from .._onnx_nodes import Node, NotConstant, recurrent_nodes
 from .._report import Interrupted, Report
 from .._runtime import NamedRuntime
 from .._worker import Worker
-from . import summary
+from . import attention, summary
 from .budget import Budget
 from .comparison import Comparison
 from .ledger import Fault, Ledger
-from .probes import NodeCheck, Probe, first_probes, further_probes, sample_probe
+from .probes import NodeCheck, Probe
 from .taps import CannotRun, GraphRuns, samples_for
 from .unrolled import other_recurrences
-from .wiring import graph_names, tensors_of
 
 _ADAPTERS = {"onnxruntime": "onnxruntime", "openvino": "openvino", "ncnn": "ncnn", "onnx-reference": "onnx"}
 _OUT_OF_TIME = "the time ran out before it was checked; allow more with --seconds"
@@ -49,7 +49,9 @@ class ModelCheck:
         self._ledger = Ledger(examination, self._runtime.name, contract)
         self._worker = Worker(self._run_in_worker, examination.timeout)
         self._seed = int(examination.data["seed"])
-        self._nodes = recurrent_nodes(self._top)
+        self._recurrent = recurrent_nodes(self._top)
+        self._attention = attention_nodes(self._top, [node.name for node in self._recurrent])
+        self._nodes = [*self._recurrent, *self._attention]
         self._others = list(other_recurrences(self._top))
         self._checks: dict[str, NodeCheck] = {}
         self._graphs = GraphRuns(self._top, None, self._seed, examination.timeout)
@@ -62,13 +64,14 @@ class ModelCheck:
         try:
             with contextlib.closing(self._worker), np.errstate(all="ignore"):
                 self._graphs.samples = None if inputs is None else samples_for(self._top, inputs)
-                for node in self._nodes:
+                for node in self._recurrent:
                     self._admit(node)
-                if source is not None:
-                    nodes = [check.node for check in self._checks.values()]
+                nodes = [check.node for check in self._checks.values()]
+                self._admit_attention(has_source=source is not None)
+                if source is not None and (self._recurrent or not self._attention):
                     self._comparison = Comparison(source, prefix, nodes, self._ledger, self._graphs)
                     self._comparison.compare_layers(
-                        is_complete=len(nodes) == len(self._nodes) and not self._others and bool(nodes)
+                        is_complete=len(nodes) == len(self._recurrent) and not self._others and bool(nodes)
                     )
                 self._work()
         except KeyboardInterrupt:
@@ -110,12 +113,34 @@ class ModelCheck:
                 )
                 check.is_over = True
 
+    def _admit_attention(self, *, has_source: bool) -> None:
+        described = described_tensors(self._top) if self._attention else {}
+        for node in self._attention:
+            self._budget.show(f"reading node {self._nodes.index(node) + 1} of {len(self._nodes)}")
+            try:
+                if reason := attention.measure(node, described, self._graphs):
+                    self._ledger.leave_open(node.name, reason)
+                    continue
+                node.case(0)
+            except (Error, AttributeError, TypeError) as error:
+                raise Error(f"{self._name}: node {node.name}: {error}") from None
+            self._checks[node.name] = attention.AttentionCheck(
+                node, self._worker, self._runtime, self._ledger, self._seed, self._examination.output
+            )
+            if "states" in node.results:
+                self._ledger.leave_open(node.name, "its optional output states is not judged")
+            if has_source:
+                self._ledger.leave_open(
+                    node.name,
+                    "it has no weights to compare with the source; without --source, it is judged alone",
+                )
+
     def _work(self) -> None:
         """What a verdict needs comes first, for every node."""
         pace = {}
         for check in self._checks.values():
             start = time.monotonic()
-            for probe in first_probes(check.node):
+            for probe in check.first_probes():
                 self._probe(check, probe, is_optional=False)
             pace[check.node.name] = time.monotonic() - start
         for stack in self._comparison.stacks() if self._comparison else ():
@@ -134,7 +159,7 @@ class ModelCheck:
         for check, probe in self._sample_probes():
             self._probe(check, probe, is_optional=False)
         further = [
-            (i, check, p) for check in self._checks.values() for i, p in enumerate(further_probes(check.node))
+            (i, check, p) for check in self._checks.values() for i, p in enumerate(check.further_probes())
         ]
         for _, check, probe in sorted(further, key=lambda entry: entry[0]):
             if self._budget.left > 2 * pace[check.node.name] + self._budget.seconds / 20:
@@ -160,9 +185,7 @@ class ModelCheck:
         checks = [check for check in self._checks.values() if self._graphs.samples is not None]
         for scope in dict.fromkeys(check.node.scope for check in checks):
             own = [check for check in checks if check.node.scope is scope and not check.is_over]
-            names = [
-                name for check in own for ours, name in graph_names(check.node).items() if ours not in OUTPUTS
-            ]
+            names = [name for check in own for name in check.input_names()]
             try:
                 taps = self._graphs.tap_on(scope, names, self._graphs.samples)
             except CannotRun as error:
@@ -175,13 +198,11 @@ class ModelCheck:
                 )
                 continue
             for check in own:
-                feeds = {
-                    name: array for name, array in tensors_of(check.node, taps).items() if name not in OUTPUTS
-                }
+                feeds = check.inputs_in(taps)
                 if not all(np.isfinite(array).all() for array in feeds.values()):
                     raise Error(f"the sample must be finite, but NaN or infinity reaches {check.node.name}")
-                if feeds["X"].ndim == 3 and feeds["X"].size > 0:
-                    yield check, sample_probe(feeds)
+                if probe := check.sample_probe(feeds):
+                    yield check, probe
                 else:
                     self._ledger.note(f"The sample gives {check.node.name} no rows.")
 
@@ -205,13 +226,18 @@ class ModelCheck:
             )
         if not self._nodes and not self._others:
             lines.append(f"{self._name} has no recurrent node, and no unrolled cell was found.")
-            ledger.leave_open("", "there is no GRU, LSTM or RNN node to check")
+            ledger.leave_open("", "there is no GRU, LSTM or RNN node to check, nor a LinearAttention")
         for words in self._remarks():
             ledger.note(words)
         return ledger.report(lines)
 
     def _remarks(self) -> Iterator[str]:
-        if self._comparison is None and self._checks:
+        if any(node.name in self._checks for node in self._attention):
+            yield (
+                "A LinearAttention node has no weights. This shows that the runtime computes it, with its "
+                "own attributes, heads and widths, but not that the graph around it is right."
+            )
+        if self._comparison is None and any(node.name in self._checks for node in self._recurrent):
             yield (
                 "Without a source, this shows that the runtime computes the nodes as they stand, not "
                 "that they are what was trained, nor that they are wired rightly."

@@ -1,6 +1,7 @@
 """A model's report, as it is filled in. Each node is a backend there."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from .. import _native
 from .._arrays import Array, to_plain
 from .._case import Case
 from .._gate import Examination
+from .._models import RECURRENT
 from .._onnx_nodes import Node
 from .._report import Report, groups_in, key_of
 from .._waivers import spread_waivers
@@ -36,11 +38,16 @@ class Ledger:
         self._gatherers: dict[str, Any] = {}
         #: Why each part is undecided, if it is.
         self.open: dict[str, list[str]] = {}
+        #: For each node that was seen to work in chunks: their steps.
+        self.chunks: dict[str, int] = {}
 
     def contract(self, node: Node) -> str:
         """ONNX Runtime quantises data to all 8 bits, and a node's weights are quantised already."""
-        return self.stated_contract or (
-            "int8-dynamic:bits=8:weights=exact" if node.is_quantised else node.dtype.name
+        if self.stated_contract and node.layer in RECURRENT:
+            return re.sub(r":chunk=\d+", "", self.stated_contract)
+        own = "int8-dynamic:bits=8:weights=exact" if node.is_quantised else node.dtype.name
+        return self.stated_contract or own + (
+            f":chunk={self.chunks[node.name]}" if node.name in self.chunks else ""
         )
 
     def note(self, words: str) -> None:

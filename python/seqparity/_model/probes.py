@@ -4,17 +4,18 @@ import hashlib
 import pathlib
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, as_array
 from .._errors import Error, Unsupported
-from .._onnx_nodes import STATES, Node, side_of
+from .._onnx_nodes import OUTPUTS, STATES, Node
 from .._runtime import NamedRuntime
 from .._worker import CallEnded
 from .ledger import VERDICTS, Fault, Ledger
+from .wiring import graph_names, tensors_of
 
 Feeds = dict[str, Array]
 
@@ -27,45 +28,13 @@ class Probe(NamedTuple):
     sequences: int
     #: Without a verdict on it, the node is undecided.
     needed: bool = False
-    #: The size of the gates' arguments.
+    #: The size of the gates' arguments, or of the log-decays.
     loudness: float = 1
     streams: bool = False
     has_empty_sequence: bool = False
     only_own_outputs: bool = False
     #: The user's own data, in place of drawn values.
     sample: Feeds | None = None
-
-
-def first_probes(node: Node) -> Iterator[Probe]:
-    """Those that every verdict rests on."""
-    yield Probe("several sequences", 6, 3, needed=True)
-    if node.directions == [False]:
-        yield Probe("streaming in chunks", 7, 2, needed=True, streams=True)
-    yield Probe("large inputs", 4, 2, loudness=12)
-    if node.is_ragged and node.has_own_state:
-        yield Probe("an empty sequence", 2, 3, has_empty_sequence=True)
-
-
-def further_probes(node: Node) -> Iterator[Probe]:
-    yield Probe("one step", 1, 1)
-    yield Probe("a long sequence", 100, 1)
-    yield Probe("a large batch", 3, 33)
-    yield Probe("small inputs", 6, 2, loudness=0.03)
-    if "Y" not in node.outputs:
-        yield Probe("only the final state", 4, 3, only_own_outputs=True)
-
-
-def sample_probe(feeds: Feeds) -> Probe:
-    """Of a large sample, only the start is used."""
-    steps, sequences, _ = feeds["X"].shape
-    return Probe("the sample input", min(steps, 256), min(sequences, 8), needed=True, sample=feeds)
-
-
-def _cut(feeds: Feeds, steps: int, sequences: int) -> Feeds:
-    cut = {name: feeds[name][:, :sequences] for name in STATES if name in feeds}
-    if "sequence_lens" in feeds:
-        cut["sequence_lens"] = np.minimum(feeds["sequence_lens"][:sequences], steps)
-    return cut | {"X": feeds["X"][:steps, :sequences]}
 
 
 class NodeCheck:
@@ -89,11 +58,42 @@ class NodeCheck:
         #: Nothing more would be learnt.
         self.is_over = False
 
+    def first_probes(self) -> Iterator[Probe]:
+        """Those that every verdict rests on."""
+        yield Probe("several sequences", 6, 3, needed=True)
+        if self.node.directions == [False]:
+            yield Probe("streaming in chunks", 7, 2, needed=True, streams=True)
+        yield Probe("large inputs", 4, 2, loudness=12)
+        if self.node.is_ragged and self.node.has_own_state:
+            yield Probe("an empty sequence", 2, 3, has_empty_sequence=True)
+
+    def further_probes(self) -> Iterator[Probe]:
+        yield Probe("one step", 1, 1)
+        yield Probe("a long sequence", 100, 1)
+        yield Probe("a large batch", 3, 33)
+        yield Probe("small inputs", 6, 2, loudness=0.03)
+        if "Y" not in self.node.outputs:
+            yield Probe("only the final state", 4, 3, only_own_outputs=True)
+
+    def input_names(self) -> list[str]:
+        """The graph's names for what inputs_in() needs."""
+        return [name for ours, name in graph_names(self.node).items() if ours not in OUTPUTS]
+
+    def inputs_in(self, taps: Mapping[str, Array]) -> Feeds:
+        return {name: array for name, array in tensors_of(self.node, taps).items() if name not in OUTPUTS}
+
+    def sample_probe(self, feeds: Feeds) -> Probe | None:
+        """Of a large sample, only the start is used. None if it has no rows."""
+        if feeds["X"].ndim != 3 or feeds["X"].size == 0:
+            return None
+        steps, sequences, _ = feeds["X"].shape
+        return Probe("the sample input", min(steps, 256), min(sequences, 8), needed=True, sample=feeds)
+
     def run(self, probe: Probe) -> None:
         steps, fewest = probe.steps, min(probe.steps, 2)
         feeds = probe.sample or self._drawn(probe)
         while True:
-            cut = _cut(feeds, steps, probe.sequences)
+            cut = self._cut(feeds, steps, probe.sequences)
             verdict = self._try_and_blame(probe, cut, needed=probe.needed and steps == fewest)
             if verdict != "inconclusive" or steps == fewest:
                 break
@@ -102,6 +102,12 @@ class NodeCheck:
             self.passed[probe.what] = steps
         if verdict == "inconclusive" and not probe.needed:
             self._ledger.note(f"{self.node.name}: not judged with {probe.what}, where its bound is too wide.")
+
+    def _cut(self, feeds: Feeds, steps: int, sequences: int) -> Feeds:
+        cut = {name: feeds[name][:, :sequences] for name in STATES if name in feeds}
+        if "sequence_lens" in feeds:
+            cut["sequence_lens"] = np.minimum(feeds["sequence_lens"][:sequences], steps)
+        return cut | {"X": feeds["X"][:steps, :sequences]}
 
     def _drawn(self, probe: Probe) -> Feeds:
         node, uniform = self.node, self._random.uniform
@@ -165,7 +171,9 @@ class NodeCheck:
         node, ledger, take_back = self.node, self._ledger, self._ledger.mark()
         verdict, side = self._try(probe, feeds, needed=needed)
         suspects = [
-            f for f in self._runtime.faults if f.run_without and not self._avoided and f.is_met_by(node)
+            f
+            for f in self._runtime.faults_in([node.layer])
+            if f.run_without and not self._avoided and f.is_met_by(node)
         ]
         for fault in suspects if verdict in ("fail", "suspect") else ():
             message, restore = ledger.groups(node.name)[-1]["example"]["message"], ledger.mark()
@@ -199,7 +207,7 @@ class NodeCheck:
         verdicts = []
         for side in range(len(node.directions)):
             case = node.case(side, feeds, contract=ledger.contract(node))
-            verdicts.append(ledger.judge(node.name, case, side_of(side, result), needed=needed))
+            verdicts.append(ledger.judge(node.name, case, node.result_of(side, result), needed=needed))
         worst = max(verdicts, key=VERDICTS.index)
         return worst, verdicts.index(worst)
 
@@ -213,14 +221,15 @@ class NodeCheck:
             return
         model, inputs = node.alone(feeds, node.outputs if probe.only_own_outputs else node.all_outputs)
         content = model.SerializeToString()
-        digest = hashlib.sha256(content + feeds["X"].tobytes()).hexdigest()[:8]
+        digest = hashlib.sha256(content + b"".join(map(np.ndarray.tobytes, feeds.values()))).hexdigest()[:8]
         folder = pathlib.Path(
             self._output,
             f"{re.sub(r'[^A-Za-z0-9]+', '-', node.name).strip('-')[-60:].lstrip('-') or 'node'}-{digest}",
         )
         case.save(folder / "case.safetensors")
         (folder / "node.onnx").write_bytes(content)
-        arrays: dict[str, Any] = inputs
+        # A .npz file has no bfloat16.
+        arrays: dict[str, Any] = {name: as_array(name, array) for name, array in inputs.items()}
         np.savez(folder / "inputs.npz", **arrays)
         command = [
             "seqparity",

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from .._onnx_attention import AttentionNode, is_attention
 from .._onnx_graph import Scope
 from .._onnx_nodes import Node, layer_of
 from .._runtime import NamedRuntime
@@ -11,6 +12,10 @@ from .probes import NodeCheck
 
 
 def title_of(node: Node) -> str:
+    if isinstance(node, AttentionNode):
+        heads, keys, values = node.state_shape
+        rule = node.attributes.get("update_rule", b"gated_delta").decode()
+        return f"{node.name} (LinearAttention, {rule}, {heads} x {keys} x {values}, {node.dtype.name})"
     direction = {(False,): "", (True,): "reverse ", (False, True): "bidirectional "}[tuple(node.directions)]
     kind = "int8" if node.is_quantised else node.dtype.name
     return f"{node.name} ({direction}{node.layer.upper()}, {node.input_width} to {node.width}, {kind})"
@@ -45,12 +50,15 @@ def line_for(ledger: Ledger, check: NodeCheck, runtime: NamedRuntime, sources: S
 
 
 def known_faults(runtime: NamedRuntime, nodes: Sequence[Node]) -> Iterator[str]:
-    met = {fault.name: [node.name for node in nodes if fault.is_met_by(node)] for fault in runtime.faults}
-    for fault in (fault for fault in runtime.faults if met[fault.name]):
+    faults = runtime.faults_in([node.layer for node in nodes])
+    met = {
+        f.name: [node.name for node in nodes if node.layer in f.layers and f.is_met_by(node)] for f in faults
+    }
+    for fault in (fault for fault in faults if met[fault.name]):
         yield (
             f"This model can meet a known fault of {runtime.title}, at {', '.join(met[fault.name])}: {fault}."
         )
-    if others := [str(fault) for fault in runtime.faults if not met[fault.name]]:
+    if others := [str(fault) for fault in faults if not met[fault.name]]:
         yield (
             f"Known faults of {runtime.title} that this model cannot meet on input "
             f"that is finite and not empty: {'; '.join(others)}."
@@ -59,7 +67,9 @@ def known_faults(runtime: NamedRuntime, nodes: Sequence[Node]) -> Iterator[str]:
 
 def not_checked(top: Scope) -> Iterator[str]:
     counts = Counter(
-        node.op_type for node, _ in top.walk() if layer_of(node) is None and node.op_type != "Constant"
+        node.op_type
+        for node, _ in top.walk()
+        if layer_of(node) is None and not is_attention(node) and node.op_type != "Constant"
     )
     if counts:
         listed = ", ".join(f"{count} {operator}" for operator, count in counts.most_common())

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from .._onnx_attention import is_attention
 from .._onnx_graph import PLUMBING, Scope, data_inputs
 from .._onnx_nodes import layer_of
 
+_RECURRENT_NAME = re.compile("LSTM|GRU|RNN|Lstm|Gru(?![a-z])|Rnn|DeltaNet|LinearAttention$")
 _GATES = ("Sigmoid", "HardSigmoid")
 _PRODUCTS = {"MatMul", "Gemm", "FusedMatMul", "DynamicQuantizeMatMul"}
 
@@ -87,7 +89,7 @@ def other_recurrences(top: Scope) -> Iterator[str]:
     unknown = (
         n.op_type
         for n, _ in nodes
-        if layer_of(n) is None and re.search("LSTM|GRU|RNN|Lstm|Gru(?![a-z])|Rnn", str(n.op_type))
+        if layer_of(n) is None and not is_attention(n) and _RECURRENT_NAME.search(str(n.op_type))
     )
     for operator in dict.fromkeys(unknown):
         yield f"the operator {operator}, which is not ONNX's own"
