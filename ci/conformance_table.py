@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from known_faults import ROWS
+from known_faults import PLUGINS, ROWS
 
 import seqparity
 
@@ -44,7 +44,7 @@ def passes(row, direction):
 def lines_for(name, report):
     """With a number for each type."""
     (backend,) = report["backends"]
-    arguments, faults = ROWS.get(name, ((), ["backward_crash"]))
+    arguments, faults = ROWS.get(name) or ((), PLUGINS[name])
     title = ", ".join([backend["code_paths"][0].removesuffix(" on cpu"), *arguments[2:]])
     for layer, group in itertools.groupby(backend["rows"], lambda row: row["layer"]):
         rows = list(group)
@@ -68,7 +68,7 @@ def write_table(folder):
     PAGE.write_text(
         re.sub(r"\| Implementation .*\n(\|.*\n)*", "\n".join(lines) + "\n", PAGE.read_text(), count=1)
     )
-    missing = [name for name in [*ROWS, "onednn"] if name not in reports]
+    missing = [name for name in [*ROWS, *PLUGINS] if name not in reports]
     if missing:
         print("No report for", ", ".join(missing))
     return int(bool(missing))

@@ -1,10 +1,14 @@
 """The implementations of docs/conformance.md, each kept off the cases that meet its known faults."""
 
 import dataclasses
+import importlib
+import inspect
 
 import numpy as np
 
 import seqparity
+
+ATTENTION = "linear_attention"
 
 
 def avoiding(kernel, **faults):
@@ -181,6 +185,60 @@ def paddle(layer):
     return kernel
 
 
+def onnxruntime_attention(dtypes, operator):
+    kernel = seqparity.onnxruntime.kernel(ATTENTION, operator=operator)
+    return dataclasses.replace(kernel, dtype=dtypes)
+
+
+def onnx_reference_attention(dtypes):
+    return dataclasses.replace(seqparity.onnx.reference_kernel(ATTENTION), dtype=dtypes)
+
+
+def torch_function(function, version, dtypes, *, chunk, **limits):
+    """`chunk` is 0 for a function that takes one step at a time."""
+    kernel = seqparity.fla.kernel(function, device="cpu")
+    contracts = {dtype: f"{dtype}:chunk={chunk}" for dtype in dtypes} if chunk else {}
+    limits = {**kernel.limits, **limits}
+    return dataclasses.replace(kernel, version=version, dtype=dtypes, limits=limits, _contracts=contracts)
+
+
+def transformers(dtypes, name):
+    import transformers
+    from transformers.models.mamba2 import modeling_mamba2
+    from transformers.models.qwen3_next import modeling_qwen3_next
+
+    # Their wrappers would hand over to Triton kernels, where those are installed.
+    def mamba2(q, k, v, g, initial_state=None):
+        """With time steps of 1, its A is the log-decay. Its states are V by K."""
+        output, state = inspect.unwrap(modeling_mamba2.mamba2_chunk_scan)(
+            v,
+            g.new_ones(g.shape),
+            g,
+            k,
+            q,
+            64,
+            initial_states=None if initial_state is None else initial_state.mT,
+            return_final_states=True,
+        )
+        return output, state.mT
+
+    version = f"transformers {transformers.__version__}"
+    if name == "mamba2_chunk_scan":
+        return torch_function(mamba2, version, dtypes, chunk=64, scale=1)
+    function = inspect.unwrap(getattr(modeling_qwen3_next, name))
+    return torch_function(function, version, dtypes, chunk=64 if "chunk" in name else 0)
+
+
+def flash_linear_attention(dtypes, name):
+    import fla
+
+    family = name.split("_", 2)[2]
+    function = getattr(importlib.import_module(f"fla.ops.{family}.naive"), name)
+    limits = {"decay_per_key": True} if family == "kda" else {"values_per_key": 1}
+    version = f"flash-linear-attention {fla.__version__}"
+    return torch_function(function, version, dtypes, chunk=64 if "chunk" in name else 0, **limits)
+
+
 #: For each row of the table: what makes its kernel, and the faults that it is kept off.
 ROWS = {}
 for layer in ("gru", "lstm", "rnn"):
@@ -210,3 +268,17 @@ ROWS["paddle-lstm"] = (
     ["clamp", "nan", "no_rows", "avx_backward", "cell_gradient", "empty_state_gradient"],
 )
 ROWS["paddle-seq_concat"] = (paddle, "seq_concat"), ["concat_one_gradient"]
+
+for operator, dtypes in {
+    "com.microsoft.LinearAttention": ["float32"],
+    "LinearAttention": ["float32"],
+    "com.microsoft.GatedDeltaNet": ["float32", "float16", "bfloat16"],
+}.items():
+    ROWS[f"onnxruntime-{operator}"] = (onnxruntime_attention, dtypes, operator), []
+ROWS["reference-attention"] = (onnx_reference_attention, ["float32", "float16", "bfloat16"]), []
+for name in ("torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule", "mamba2_chunk_scan"):
+    ROWS[f"transformers-{name}"] = (transformers, ["float32", "bfloat16"], name), []
+for name in ("chunk_gated_delta_rule", "recurrent_gated_delta_rule", "recurrent_gla", "recurrent_kda"):
+    ROWS[f"fla-naive_{name}"] = (flash_linear_attention, ["float32"], f"naive_{name}"), []
+#: The same for those that run as C plug-ins.
+PLUGINS = {"onednn": ["backward_crash"], "ggml": []}

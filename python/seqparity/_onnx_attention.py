@@ -65,7 +65,9 @@ def model_of(case: Case, operator: str) -> tuple[Any, dict[str, Array]]:
 def delta_net_model_of(case: Case) -> tuple[Any, dict[str, Array]]:
     """The same for GatedDeltaNet and a packed case in the fla convention. Its states are V by K."""
     given = case.tensors | _typed(case, ("q", "k", "v"))
-    inputs: dict[str, Array] = {name: given[name][0] for name in ("q", "k", "v", "g", "beta") if name in given}
+    inputs: dict[str, Array] = {
+        name: given[name][0] for name in ("q", "k", "v", "g", "beta") if name in given
+    }
     inputs["cu_seqlens"] = given["cu_seqlens"].astype(np.int32)
     if "initial_state" in given:
         inputs["initial_state"] = np.ascontiguousarray(given["initial_state"].swapaxes(2, 3))
