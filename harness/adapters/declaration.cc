@@ -36,6 +36,7 @@ void for_each_limit(Limits& limits, const Visitor& visit) {
   visit("widths", limits.widths);
   visit("width_multiple", limits.width_multiple);
   visit("max_width", limits.max_width);
+  visit("equal_widths", limits.equal_widths);
   visit("input_widths", limits.input_widths);
   visit("projected_widths", limits.projected_widths);
   visit("max_sequences", limits.max_sequences);
