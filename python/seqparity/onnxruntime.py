@@ -133,6 +133,8 @@ def _attention_kernel(runtime: onnx.Runtime, operator: str, version: str) -> Ker
 
     if operator == DELTA_NET:
         free = dict.fromkeys(("scale", "use_qk_l2norm_in_kernel", "decay_per_key"), "any")
+        # Its schema names no epsilon for qk_l2_norm. This is that of its CPU kernel.
+        free["epsilon"] = "1e-12"
         return Kernel(
             delta_net,
             LAYER,

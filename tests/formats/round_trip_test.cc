@@ -36,7 +36,8 @@ TEST(RoundTrip, ABatchWithNoRows) {
     EXPECT_TRUE(read_result(scratch / "result.json", subject) == sample_result(subject));
     // In JSON, only the parameters can tell the width.
     write_case(scratch / "case.json", subject);
-    EXPECT_EQ(read_case(scratch / "case.json") == subject, layer != &outer_product_layer());
+    EXPECT_EQ(read_case(scratch / "case.json") == subject,
+              layer != &outer_product_layer() && !layer->hides_state());
   }
 }
 
@@ -45,7 +46,7 @@ TEST(RoundTrip, EveryValueOfEveryAttribute) {
     for (const AttributeSpec& spec : layer->all_attributes()) {
       for (const std::string& value : spec.all_values()) {
         // Those need other tensors.
-        if (value == "sequence_softmax" || spec.of_network) continue;
+        if (value == "sequence_softmax" || spec.of_network || spec.symbol != 0) continue;
         Case subject = sample_case(*layer, DType::float32);
         if (!spec.parameter_of.empty())
           layer->attribute(spec.parameter_of).set(subject.attributes, "hard_sigmoid");

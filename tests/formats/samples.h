@@ -86,16 +86,18 @@ inline Tensor sample_tensor(DType dtype, const Shape& shape, int salt = 0) {
 /// Every input and upstream gradient of the layer, with a width of 2, on three sequences.
 inline Case sample_case(const Layer& layer, DType dtype, Index rows = 3) {
   Case subject(layer, dtype);
-  Sizes sizes;
-  for (const char symbol : std::string_view("DMK")) sizes[symbol] = 2;
-  for (const char symbol : std::string_view("TLRB")) sizes[symbol] = rows;
+  Sizes sizes = layer.sizes_from(subject.attributes);
+  for (const char symbol : std::string_view("DMKV")) sizes[symbol] = 2;
+  for (const char symbol : std::string_view("TLRB"))
+    sizes[symbol] = sizes.known(symbol) ? sizes[symbol] : rows;
   sizes['N'] = 3;
   for (const TensorSpec& spec : layer.tensors) {
     if (spec.returned() || spec.content == Content::input_weight || spec.name == layer.stream_state) continue;
     if (spec.extra || !subject.allows(spec)) continue;
-    subject.tensors[spec.name] = spec.integer() ? Tensor::of_indices({0, rows / 3, rows / 3, rows})
-                                                : sample_tensor(dtype, layer.shape_of(spec, sizes),
-                                                                static_cast<int>(subject.tensors.size()));
+    subject.tensors[spec.name] = spec.integer()
+                                     ? Tensor::of_indices({0, rows / 3, rows / 3, rows})
+                                     : sample_tensor(type_of(spec, dtype), layer.shape_of(spec, sizes),
+                                                     static_cast<int>(subject.tensors.size()));
   }
   return subject;
 }
@@ -104,9 +106,9 @@ inline Result sample_result(const Case& subject) {
   Result result;
   for (const std::string& name : subject.wanted_names()) {
     const TensorSpec& spec = subject.layer->tensor(name);
-    result[name] = spec.integer()
-                       ? Tensor::of_indices(offsets_of(subject, spec))
-                       : sample_tensor(subject.dtype, subject.layer->shape_of(spec, validate(subject)));
+    result[name] = spec.integer() ? Tensor::of_indices(offsets_of(subject, spec))
+                                  : sample_tensor(type_of(spec, subject.dtype),
+                                                  subject.layer->shape_of(spec, validate(subject)));
   }
   return result;
 }

@@ -14,6 +14,11 @@ from .taps import CannotRun, GraphRuns
 _LONGEST_CHUNK = 256
 
 
+def _has_open_width(tensor: Described | None) -> bool:
+    """Drawing such an input would make up a width."""
+    return tensor is None or tensor[1] is None or (len(tensor[1]) > 2 and tensor[1][-1] is None)
+
+
 def measure(node: AttentionNode, described: Mapping[str, Described], graphs: GraphRuns) -> str:
     """Gives the node its widths, by running the graph if need be. Says why it cannot be judged, if so."""
     if node.attributes.get("state_window"):
@@ -21,11 +26,16 @@ def measure(node: AttentionNode, described: Mapping[str, Described], graphs: Gra
     try:
         node.measure(described)
     except NotKnown as unknown:
+        names = list(node.sources.values())
+        if graphs.samples is None and any(
+            _has_open_width(described.get(value.name)) for value in node.scope.slice_for(names).inputs
+        ):
+            return f"{unknown}; give --inputs"
         try:
-            taps = graphs.tap(node.scope, list(node.sources.values()))
+            taps = graphs.tap_on(node.scope, names, graphs.samples)
             node.measure({name: (array.dtype, array.shape) for name, array in taps.items()})
         except (CannotRun, NotKnown) as error:
-            return f"{unknown}, and running it did not tell ({one_line(error)}); give --inputs"
+            return f"{unknown}, and running it did not tell: {one_line(error)}"
     if node.state_type not in (node.dtype, np.float32):
         return f"a state in {node.state_type} beside activations in {node.dtype} is not judged"
     return ""
