@@ -101,7 +101,7 @@ std::optional<Explanation> find_cause(const KernelAtHand& kernel, const Case& fa
   // An equation may be wrong only in some calls. Then the cause says in which, and the edit says how.
   std::optional<Explanation> cause = first_by_reruns(reruns);
   if (!cause || !on_results) return cause ? cause : on_results;
-  if (cause->id.empty()) return on_results;
+  if (cause->id.empty() || (cause->tentative && on_results->edit)) return on_results;
   if (!on_results->words.empty()) cause->words += ": " + on_results->words;
   cause->site = on_results->site;
   return cause;

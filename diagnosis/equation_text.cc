@@ -109,8 +109,7 @@ std::string EquationWriter::write(NodeId id, Precedence around, bool expand) con
       return text(node.op == Op::outer ? "outer(" : "contract(", factor(0), ", ", factor(1), ")");
     case Op::contraction: {
       const Node& second = graph_[node.operands[1]];
-      const bool sums = node.contraction.axes(2).size() <
-                        std::max(node.contraction.axes(0).size(), node.contraction.axes(1).size());
+      const bool sums = node.contraction.sums();
       if (second.op == Op::constant && second.number == 1) return sums ? call("sum", 0) : operand(0, around);
       if (first.op == Op::constant && first.number == 1 && !sums) return operand(1, around);
       if (!sums && !node.contraction.only_scales()) return text("outer(", factor(0), ", ", factor(1), ")");
@@ -193,6 +192,7 @@ Difference difference(const Graph& edited, const Graph& right, bool backward, co
       EquationWriter(right, subject, names).equations(backward);
   Difference found;
   std::size_t count = 0;
+  std::string second;
   for (const EquationWriter::Equation& equation :
        EquationWriter(edited, subject, names).equations(backward)) {
     const auto same = std::find_if(expected.begin(), expected.end(),
@@ -200,14 +200,14 @@ Difference difference(const Graph& edited, const Graph& right, bool backward, co
     if (same != expected.end() && same->right == equation.right) continue;
     if (++count > 1) {
       if (equation.site != found.site) found.site.clear();
+      second = text(equation.left, " = ", equation.right);
       continue;
     }
     found = {text("it computes ", equation.left, " = ", equation.right), equation.site};
     if (same != expected.end()) found.words += text("; expected: ", same->left, " = ", same->right);
   }
-  if (count > 1)
-    found.words +=
-        text(" (and likewise in ", count - 1, count == 2 ? " other equation)" : " other equations)");
+  if (count == 2) found.words += text(" (and it computes ", second, ")");
+  if (count > 2) found.words += text(" (and likewise in ", count - 1, " other equations)");
   return found;
 }
 

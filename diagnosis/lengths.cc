@@ -29,7 +29,7 @@ class LengthTrials {
   bool wrong(Index length) {
     const auto [entry, is_new] = wrong_.try_emplace(length);
     if (!is_new) return entry->second;
-    for (const char* data : {"ordinary", "exact"})
+    for (const char* data : {"ordinary", "chunk_ends", "exact"})
       entry->second = entry->second || reruns_.fails(reruns_.sibling(4, data, {length}));
     return entry->second;
   }
@@ -69,6 +69,12 @@ std::optional<Explanation> try_lengths(Reruns& reruns) {
   for (Index chunk = kShortestChunk; chunk <= kLongestChunk; chunk *= 2) {
     if (std::optional<Explanation> cause = about_chunks(trials, chunk)) return cause;
   }
+  if (!trials.wrong(1) && trials.wrong(2) && trials.wrong(5) && reruns.failing().has_any("initial_state")) {
+    return Explanation{
+        .id = "several_steps",
+        .words = "prefill disagrees with decoding: it is right for a single step, and wrong for more",
+        .tentative = true};
+  }
   return std::nullopt;
 }
 
@@ -80,6 +86,7 @@ std::optional<bool> fits_by_lengths(const Reruns& reruns, const std::string& id)
   };
   if (id == "crosses_sequences") return is_right_alone(reruns);
   if (id == "single_step") return some([](Index length) { return length == 1; });
+  if (id == "several_steps") return some([](Index length) { return length > 1; });
   if (id == "whole_chunks")
     return some([](Index length) { return length > 0 && length % kShortestChunk == 0; });
   if (id == "partial_chunk") return some([](Index length) { return length % kLongestChunk != 0; });

@@ -63,13 +63,13 @@ class MatrixStateFiller {
 
   double draw(const TensorSpec& spec, Index step) {
     if (spec.role == Role::gradient) return random_.uniform(-1, 1) / 256;
-    if (spec.content == Content::log_decay) return log_decay();
+    if (spec.content == Content::log_decay) return log_decay(step);
     if (kind_ == "exact")
       return random_.pick<double>(spec.content == Content::rate ? std::vector<double>{1, 1, 1, 1, 0}
                                                                 : std::vector<double>{-3, -2, -1, 1, 2, 3});
     // The state comes from its start, or else from the first step, and all later steps add next to nothing.
-    const bool is_faint = kind_ == "faint_writes" && spec.role == Role::input && step >= 0 &&
-                          (step > 0 || subject_.has_any("initial_state"));
+    const bool is_faint = (kind_ == "faint_writes" || kind_ == "chunk_ends") && spec.role == Role::input &&
+                          step >= 0 && (step > 0 || subject_.has_any("initial_state"));
     const double size = is_faint ? 1.0 / 512 : 1;
     if (spec.content == Content::rate)
       return size * random_.uniform(0.1, 1) + (kind_ == "large_beta" ? 0.9 : 0);
@@ -77,11 +77,13 @@ class MatrixStateFiller {
     return size * random_.uniform(-1, 1) * (kind_ == "huge" ? 1000 : 1);
   }
 
-  double log_decay() {
+  double log_decay(Index step) {
     // Sums of these are exact, and their exponentials round to 1 and 0.
     if (kind_ == "exact") return resets_ && random_.one_in(12) ? -128 : 0;
     if (kind_ == "resets" && random_.one_in(12))
       return -random_.pick<double>({20, 60, 300, 2000}) * random_.uniform(0.7, 1);
+    // The state lives on for several chunks, and still feels the decay at either end of each.
+    if (kind_ == "chunk_ends") return (step + 1) % 16 < 2 ? -random_.uniform(0.1, 0.3) : 0;
     const bool is_slow = kind_ == "long_memory" || kind_ == "faint_writes";
     return -random_.uniform(0, is_slow ? 0.003 : kind_ == "fast_decay" ? 12 : 0.4);
   }
@@ -99,8 +101,8 @@ class MatrixStateFiller {
 
 const std::vector<std::string>& matrix_state_kinds() {
   static const std::vector<std::string> kinds = {"ordinary",   "exact",         "long_memory",  "fast_decay",
-                                                 "resets",     "repeated_keys", "faint_writes", "small_keys",
-                                                 "large_beta", "zero_rows"};
+                                                 "resets",     "repeated_keys", "faint_writes", "chunk_ends",
+                                                 "small_keys", "large_beta",    "zero_rows"};
   return kinds;
 }
 

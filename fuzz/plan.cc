@@ -124,8 +124,13 @@ class Planner {
         random_(derived_seed(derived_seed(seed, layer.name), name_of(dtype))) {}
 
   std::vector<Recipe> run() && {
+    const auto add_sizes = [&] {
+      for (CaseRequest& request : size_sweep(layer_, quick_, random_)) add(std::move(request));
+    };
     add_attribute_combinations();
     add_classes(false);
+    // Most faults of a chunked kernel are about lengths.
+    if (layer_.chunk_equations != nullptr) add_sizes();
     add_activations_on_hard_values();
     add_zeros_and_specials();
     for (const std::string& property : experiments(layer_, dtype_)) {
@@ -133,7 +138,7 @@ class Planner {
       for (int i = 0; i < repeats; ++i) add(experiment(layer_, property, random_));
     }
     add_classes(true);
-    for (CaseRequest& request : size_sweep(layer_, quick_, random_)) add(std::move(request));
+    if (layer_.chunk_equations == nullptr) add_sizes();
     add_wide_subsets();
     if (has_memory_gate(layer_)) add(experiment(layer_, "drift", random_));
     return std::move(*this).essential();
@@ -286,7 +291,9 @@ class Planner {
       combinations = std::move(extended);
     }
     random_.shuffle(combinations);
-    if (quick_) combinations.resize(std::min<std::size_t>(combinations.size(), 16));
+    // Counts of heads make many combinations that are much alike.
+    if (quick_ || layer_.hides_state())
+      combinations.resize(std::min<std::size_t>(combinations.size(), quick_ ? 16 : 48));
 
     for (Classes classes : combinations) {
       classes.insert({{"upstream", "all"}, {"wanted", "everything"}, {"width", text(random_.between(3, 9))}});

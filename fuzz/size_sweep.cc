@@ -39,10 +39,11 @@ class Sweep {
   Sweep(const Layer& layer, bool quick, Random& random) : layer_(layer), quick_(quick), random_(random) {}
 
   std::vector<CaseRequest> run() && {
+    if (layer_.hides_state()) add_chunk_boundaries();
     add_tile_remainders();
     add_multiples();
     if (layer_.hides_state()) {
-      add_chunk_boundaries();
+      add_real_heads();
     } else if (layer_.recurrent) {
       add_recurrent_thresholds();
     } else if (layer_.width_symbols().size() > 1) {
@@ -161,24 +162,30 @@ class Sweep {
     add({stream}, Cost::most);
   }
 
-  /// Each request is a region of its own, so that a quick run has them all.
+  /// As a region of its own, so that a quick run has it too.
+  void add_with(const Lengths& lengths, const std::string& data, Index keys, Index values) {
+    CaseRequest request = sized(lengths, keys, values);
+    request.classes["data"] = data;
+    add({request}, Cost::much);
+  }
+
   void add_chunk_boundaries() {
-    const auto add_with = [&](const Lengths& lengths, const std::string& data, Index keys, Index values) {
-      CaseRequest request = sized(lengths, keys, values);
-      request.classes["data"] = data;
-      add({request}, Cost::much);
-    };
-    ShuffledCycle kinds({"ordinary", "exact"});
-    for (int round = 0; round < (quick_ ? 1 : 2); ++round) {
-      for (Index chunk = 16; chunk <= (round == 0 ? 128 : 256); chunk *= 2) {
+    const std::vector<std::string> kinds = {"chunk_ends", "exact", "ordinary"};
+    for (int round = 0; round < (quick_ ? 1 : 3); ++round) {
+      std::size_t turn = round;
+      for (Index chunk = 16; chunk <= (round == 2 ? 256 : 128); chunk *= 2) {
         for (const Lengths& lengths :
              {Lengths{chunk - 1}, {chunk, chunk}, {chunk + 1}, {chunk + 3, 5, 2 * chunk}})
-          add_with(lengths, kinds.next(random_), 4, random_.between(2, 5));
+          add_with(lengths, kinds[turn++ % kinds.size()], 4, random_.between(2, 5));
       }
-      for (const std::string& kind : matrix_state_kinds())
+      for (const std::string& kind : round < 2 ? matrix_state_kinds() : std::vector<std::string>())
         add_with({70, 3, 131}, kind, 4 << round, random_.between(2, 5));
     }
-    // The heads of real models, in prefill and in decoding.
+  }
+
+  /// In prefill and in decoding.
+  void add_real_heads() {
+    ShuffledCycle kinds({"ordinary", "exact"});
     for (const auto& [keys, values] :
          {std::pair(64, 64), std::pair(128, 128), std::pair(64, 128), std::pair(128, 64)}) {
       if (quick_ && keys != values) continue;

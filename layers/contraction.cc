@@ -40,11 +40,14 @@ Index Contraction::terms() const {
   return count;
 }
 
-bool Contraction::only_scales() const {
+bool Contraction::sums() const {
   const auto is_kept = [&](char letter) { return contains(axes_[2], letter); };
   const std::string letters = axes_[0] + axes_[1];
-  return std::all_of(letters.begin(), letters.end(), is_kept) &&
-         std::max(axes_[0].size(), axes_[1].size()) == axes_[2].size();
+  return !std::all_of(letters.begin(), letters.end(), is_kept);
+}
+
+bool Contraction::only_scales() const {
+  return !sums() && std::max(axes_[0].size(), axes_[1].size()) == axes_[2].size();
 }
 
 Contraction Contraction::gradient(int slot) const {

@@ -22,6 +22,8 @@ class Contraction {
   Index width(int slot) const;
   /// How many terms each element of the result has.
   Index terms() const;
+  /// Whether it sums over any axis, even one of size 1.
+  bool sums() const;
   /// Whether it only scales one operand by the other, element by element.
   bool only_scales() const;
 
