@@ -135,7 +135,7 @@ class OneAttentionStep : public ::testing::Test {
 TEST_F(OneAttentionStep, KeepsAllOrNothingExactly) {
   on_each_target([&] {
     EXPECT_EQ(factor_of(0), 1);
-    for (const float reset : {-128.0F, -1e4F, -std::numeric_limits<float>::infinity()})
+    for (const float reset : {-104.0F, -128.0F, -1e4F, -std::numeric_limits<float>::infinity()})
       EXPECT_EQ(factor_of(reset), 0);
     EXPECT_EQ(factor_of(-100), static_cast<float>(std::exp(-100.0)));  // A subnormal.
   });
