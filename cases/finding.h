@@ -100,7 +100,7 @@ struct Explanation {
   std::string words;  ///< Such as "matches with origin_mode=true".
   std::string site;   ///< The equation or the tensor at fault; empty if it has none.
   std::optional<EditKey> edit;
-  /// Only a bound that allows more speaks for it, as it would for many other small errors.
+  /// Little speaks for it: a bound that allows more, or lengths at which many other faults show too.
   bool tentative = false;
   double error = 0;  ///< That of the activations, if it is the cause.
 };

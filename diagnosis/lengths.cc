@@ -30,11 +30,22 @@ class LengthTrials {
     const auto [entry, is_new] = wrong_.try_emplace(length);
     if (!is_new) return entry->second;
     for (const char* data : {"ordinary", "chunk_ends", "exact"})
-      entry->second = entry->second || reruns_.fails(reruns_.sibling(4, data, {length}));
+      entry->second = entry->second || reruns_.fails(cheapened(reruns_.sibling(4, data, {length})));
     return entry->second;
   }
 
  private:
+  /// With at most 4 columns and 2 heads, as far as the kernel takes that.
+  Case cheapened(Case subject) const {
+    const Layer& layer = *subject.layer;
+    for (const char symbol : layer.width_symbols() + layer.heads) {
+      Case smaller = fuzz::narrowed(
+          subject, symbol, 0, std::min<Index>(validate(subject)[symbol], symbol == layer.heads ? 2 : 4));
+      if (!reruns_.backend().reason_to_skip(smaller)) subject = std::move(smaller);
+    }
+    return subject;
+  }
+
   Reruns& reruns_;
   std::map<Index, bool> wrong_;
 };

@@ -33,22 +33,33 @@ class Contraction {
   /// Calls visit(a, b, result) with the three positions of each term.
   template <class Visit>
   void for_each_term(const Visit& visit) const {
-    loops_.empty() ? visit(Index{0}, Index{0}, Index{0}) : walk(0, {}, visit);
+    const Loop inner = loops_.empty() ? Loop{1, {}} : loops_.back();
+    std::array<Index, kMostAxes> counts{};
+    Positions at{};
+    do {
+      for (Index i = 0; i < inner.size; ++i)
+        visit(at[0] + i * inner.strides[0], at[1] + i * inner.strides[1], at[2] + i * inner.strides[2]);
+    } while (advance(counts, at));
   }
 
  private:
+  static constexpr int kMostAxes = 8;
   using Positions = std::array<Index, 3>;
   struct Loop {
     Index size;
     Positions strides;
   };
 
-  template <class Visit>
-  void walk(std::size_t depth, Positions at, const Visit& visit) const {
-    const auto [size, strides] = loops_[depth];
-    const bool innermost = depth + 1 == loops_.size();
-    for (Index i = 0; i < size; ++i, at = {at[0] + strides[0], at[1] + strides[1], at[2] + strides[2]})
-      innermost ? visit(at[0], at[1], at[2]) : walk(depth + 1, at, visit);
+  /// Steps the outer loops on. False after their last turn.
+  bool advance(std::array<Index, kMostAxes>& counts, Positions& at) const {
+    for (Index depth = std::ssize(loops_) - 2; depth >= 0; --depth) {
+      const Loop& loop = loops_[depth];
+      const bool wraps = ++counts.at(depth) == loop.size;
+      for (int slot = 0; slot < 3; ++slot) at[slot] += (wraps ? 1 - loop.size : 1) * loop.strides[slot];
+      if (!wraps) return true;
+      counts[depth] = 0;
+    }
+    return false;
   }
 
   std::array<std::string, 3> axes_;

@@ -60,6 +60,8 @@ void CheckedCase::rerun_sparsely(const TensorJudgement& suspect) {
     for (Finding& finding : bound_findings(judging.judge(sharper, run(sharper)), names)) {
       finding.message = text("suspect on dense data, and rerun ", how, ": ", finding.message);
       broken(std::move(finding));
+      // Only a case that fails can be explained.
+      if (suspect.by_sensitivity) wrong_on = sharper;
     }
   };
   if (suspect.by_sensitivity) rerun(fuzz::cut(subject, starts), "on two steps");

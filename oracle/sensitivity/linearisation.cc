@@ -199,6 +199,11 @@ void Linearisation::link_rows(Unit& unit) {
       // Rows that are absent stay the zeros that Sites starts with.
       Store& store = new_store(unit.steps.rows(), node.width);
       fill(store, 0, *given, false);
+      // Keys that fill up a chunk write nothing. Zeros would have a norm that is not exact.
+      std::vector<Lanes>& cells = store.values.cells();
+      const bool repeats = subject_.layer->tensor(node.tensor).content == Content::address;
+      for (Index at = given->size(); repeats && at < std::ssize(cells); ++at)
+        cells[at] = cells[at - given->columns()];
       unit.sources.emplace(id, Link{id, &store});
     }
   }

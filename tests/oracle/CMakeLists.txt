@@ -1,5 +1,5 @@
 seqparity_test(oracle
-  SOURCES bound_test.cc golden_test.cc network_test.cc radii_test.cc truth_test.cc
+  SOURCES bound_test.cc golden_test.cc hidden_state_test.cc network_test.cc radii_test.cc truth_test.cc
   USES seqparity::fuzz seqparity::golden seqparity::openblas seqparity::reference)
 
 # Apart from the tests, because it needs optimising.

@@ -1,0 +1,159 @@
+#include <gtest/gtest.h>
+
+#include "core/error.h"
+#include "core/text.h"
+#include "fuzz/classes.h"
+#include "layers/all.h"
+#include "oracle/comparison.h"
+#include "oracle/judge.h"
+#include "oracle/sensitivity/sensitivity.h"
+#include "oracle/truth.h"
+#include "reference/backend.h"
+#include "tests/drawn.h"
+
+namespace seqparity {
+namespace {
+
+using Classes = std::map<std::string, std::string>;
+
+Case attention(DType dtype, Classes classes = {}, fuzz::Lengths lengths = {3, 0, 7}, std::uint64_t seed = 1) {
+  classes.insert({{"data", "ordinary"}, {"width", "4"}});
+  return drawn(linear_attention_layer(), dtype, classes, std::move(lengths), seed);
+}
+
+/// With and without each part of the equations.
+std::vector<Classes> attention_variants() {
+  std::vector<Classes> all;
+  for (const char* decay : {"absent", "false", "true"}) {
+    for (const char* beta : {"absent", "random"}) {
+      for (const char* group : {"values_per_key", "queries_per_key"}) {
+        Classes classes = {{"beta", beta},
+                           {group, "2"},
+                           {"key_heads", "2"},
+                           {"normalize", all.size() % 3 == 0 ? "true" : "false"}};
+        classes[decay == std::string("absent") ? "decay" : "decay_per_key"] = decay;
+        all.push_back(classes);
+      }
+    }
+  }
+  return all;
+}
+
+TEST(HiddenState, ChunksComputeWhatStepsDoForwardAndBackward) {
+  for (const Classes& classes : attention_variants()) {
+    const Case subject = attention(DType::float64, classes);
+    const Result exact = run_directly(reference::backend(), subject);
+    for (const char* contract : {"float64", "float64:chunk=1", "float64:chunk=3", "float64:chunk=64"}) {
+      const Judgement judgement = judge(subject, exact, parse_contract(contract));
+      EXPECT_EQ(judgement.worst(), Verdict::pass) << contract << ", " << fuzz::summary_of(subject);
+      for (const TensorJudgement& tensor : judgement.tensors)
+        EXPECT_LT(tensor.resolution, 1e-12) << tensor.name;
+    }
+  }
+}
+
+TEST(HiddenState, OneElementOfAnyTensorCanFail) {
+  const Case subject = attention(DType::float32, {{"key_heads", "2"}, {"normalize", "true"}}, {5, 20});
+  const Result right = run_directly(reference::backend(), subject);
+  for (const char* contract : {"float32", "float32:chunk=8"}) {
+    for (const auto& [name, tensor] : right) {
+      Result wrong = right;
+      const Index at = tensor.size() - 1;
+      wrong.at(name).set(at, tensor.get(at) + 3e-3);
+      const Judgement judgement = judge(subject, wrong, parse_contract(contract));
+      ASSERT_NE(judgement.first_failure(), nullptr) << contract << ", " << name;
+      EXPECT_EQ(judgement.first_failure()->name, name);
+      EXPECT_EQ(judgement.first_failure()->first->position.sequence, 1);
+    }
+  }
+}
+
+// The draws run forward through each operation, and the probes backward, each by its own code.
+TEST(HiddenState, ProbesFeelTheRoundingsThatTheDrawsMake) {
+  for (const char* name : {"bfloat16", "bfloat16:chunk=8"}) {
+    const Case subject = attention(DType::bfloat16, {{"data", "repeated_keys"}, {"normalize", "true"}}, {16});
+    const Result result = truth(subject, subject.dtype);
+    const Contract contract = parse_contract(name);
+    oracle::Slices slices(subject, result, contract, nullptr, {});
+    const oracle::Estimates estimates = slices.estimates();
+    double drawn_variance = 0, probed_variance = 0;
+    for (const auto& [tensor, cells] : estimates) {
+      oracle::Probes probes = {{tensor, std::vector<oracle::Lanes>(cells.size())}};
+      const auto place = [count = cells.size()](int lane) {
+        return lane * (count - 1) / (oracle::kLanes - 1);
+      };
+      for (int lane = 0; lane < oracle::kLanes; ++lane) probes[tensor][place(lane)][lane] = 1;
+      const oracle::Allowance allowance = slices.allowance(probes, estimates);
+      for (int lane = 0; lane < oracle::kLanes; ++lane) {
+        drawn_variance += cells[place(lane)].variance / allowance.variance[lane];
+        probed_variance += 1;
+      }
+    }
+    EXPECT_NEAR(drawn_variance / probed_variance, 1, 0.35) << name;
+  }
+}
+
+TEST(HiddenState, ExactCasesShowOneUnitInTheLastPlaceOfBfloat16) {
+  for (const char* name : {"bfloat16", "bfloat16:chunk=16"}) {
+    for (const char* normalize : {"false", "true"}) {
+      const Case subject = attention(
+          DType::bfloat16, {{"data", "exact"}, {"normalize", normalize}, {"scale", "0.25"}}, {40, 3});
+      Result result = truth(subject, subject.dtype);
+      const Judgement right = judge(subject, result, parse_contract(name));
+      EXPECT_EQ(right.forward, Verdict::pass);
+      EXPECT_LT(right.tensors.front().resolution, 2e-3) << name;
+      Tensor& output = result.at("output");
+      for (Index at = 0; at < output.size(); ++at) output.set(at, output.get(at) * (1 + 0x1p-7));
+      EXPECT_EQ(judge(subject, result, parse_contract(name)).forward, Verdict::fail) << name;
+    }
+  }
+}
+
+TEST(HiddenState, AnInexactScaleLeavesNoGradientExact) {
+  const auto resolution = [](const char* scale) {
+    const Case subject =
+        attention(DType::bfloat16, {{"data", "exact"}, {"scale", scale}, {"decay", "absent"}}, {3, 2});
+    const Judgement judgement = judge(subject, truth(subject, subject.dtype), contract_for(subject));
+    return std::find_if(judgement.tensors.begin(), judgement.tensors.end(),
+                        [](const TensorJudgement& tensor) { return tensor.name == "grad_query"; })
+        ->resolution;
+  };
+  EXPECT_LT(resolution("0.25"), 2e-3);
+  EXPECT_GT(resolution("0.3"), 0.02);
+}
+
+TEST(HiddenState, AStateMustKeepItsDigitsUnlessItComesIn16Bits) {
+  const Case subject = attention(DType::bfloat16, {{"data", "faint_writes"}, {"wanted", "inference"}}, {6});
+  Result result = truth(subject, subject.dtype);
+  result["final_state"] =
+      truth(converted(subject, DType::float32), DType::float32).at("final_state").converted(DType::bfloat16);
+  EXPECT_EQ(judge(subject, result, contract_for(subject)).worst(), Verdict::pass);
+  result["final_state"] = result["final_state"].converted(DType::float32);
+  EXPECT_EQ(judge(subject, result, contract_for(subject)).worst(), Verdict::fail);
+}
+
+TEST(HiddenState, ANanSilencesOnlyItsOwnHeadOfItsOwnSequence) {
+  Case subject = attention(DType::float32, {{"key_heads", "2"}});
+  subject.tensors.at("value").set(0, std::numeric_limits<double>::quiet_NaN());
+  Result result = run_directly(reference::backend(), subject);
+  EXPECT_EQ(judge(subject, result, contract_for(subject)).worst(), Verdict::inconclusive);
+  Tensor& output = result.at("output");
+  output.set(output.columns() - 1, 9);
+  EXPECT_EQ(judge(subject, result, contract_for(subject)).forward, Verdict::fail);
+}
+
+TEST(HiddenState, TheEstimateOfMemoryGrowsWithStepsOrChunks) {
+  const Case subject = attention(DType::float32, {{"width", "64"}}, {256});
+  EXPECT_GT(judging_memory(subject), 256 * 2 * sizeof(oracle::Lanes) * subject.find("initial_state")->size());
+  EXPECT_NE(judging_memory(subject, "float32:chunk=16"), judging_memory(subject));
+}
+
+TEST(HiddenState, ContractsThatDoNotApplyAreRefused) {
+  EXPECT_THROW(contract_for(drawn(gru_layer(), DType::float32), "float32:chunk=64"), Error);
+  for (const char* name :
+       {"int8-dynamic", "float32:grid=2^-16", "float32:chunk=0", "float32:chunk=x", "float32:chunk"})
+    EXPECT_THROW(contract_for(attention(DType::float32), name), Error) << name;
+}
+
+}  // namespace
+}  // namespace seqparity
