@@ -41,6 +41,11 @@ def passes(row, direction):
     return str(counts["pass"]) if any(counts.values()) else "-"
 
 
+def type_of(row):
+    """With the contract's options, if it is that of the type."""
+    return row["contract"] if row["contract"].startswith(row["dtype"]) else row["dtype"]
+
+
 def lines_for(name, report):
     """With a number for each type."""
     (backend,) = report["backends"]
@@ -52,7 +57,7 @@ def lines_for(name, report):
         statuses = [row["status"] if backend["status"] != "undecided" else "undecided" for row in rows]
         cells = [
             title,
-            f"{layer} {', '.join(row['dtype'] for row in rows)}",
+            f"{layer} {', '.join(map(type_of, rows))}",
             ", ".join(f"`{fault}`" for fault in faults) or "none",
             ", ".join(str(row["cases"]) for row in rows),
             *(", ".join(passes(row, direction) for row in rows) for direction in ("forward", "backward")),

@@ -2,13 +2,13 @@
 
 import dataclasses
 import importlib
-import inspect
 
 import numpy as np
 
 import seqparity
 
 ATTENTION = "linear_attention"
+IN_CHUNKS = {dtype: f"{dtype}:chunk=64" for dtype in ("float32", "bfloat16")}
 
 
 def avoiding(kernel, **faults):
@@ -187,17 +187,16 @@ def paddle(layer):
 
 def onnxruntime_attention(dtypes, operator):
     kernel = seqparity.onnxruntime.kernel(ATTENTION, operator=operator)
-    return dataclasses.replace(kernel, dtype=dtypes)
+    limits = {**kernel.limits, "empty_sequences": operator != "LinearAttention"}
+    return dataclasses.replace(kernel, dtype=dtypes, limits=limits)
 
 
 def onnx_reference_attention(dtypes):
     return dataclasses.replace(seqparity.onnx.reference_kernel(ATTENTION), dtype=dtypes)
 
 
-def torch_function(function, version, dtypes, *, chunk, **limits):
-    """`chunk` is 0 for a function that takes one step at a time."""
+def torch_function(function, version, dtypes, contracts, **limits):
     kernel = seqparity.fla.kernel(function, device="cpu")
-    contracts = {dtype: f"{dtype}:chunk={chunk}" for dtype in dtypes} if chunk else {}
     limits = {**kernel.limits, **limits}
     return dataclasses.replace(kernel, version=version, dtype=dtypes, limits=limits, _contracts=contracts)
 
@@ -207,10 +206,9 @@ def transformers(dtypes, name):
     from transformers.models.mamba2 import modeling_mamba2
     from transformers.models.qwen3_next import modeling_qwen3_next
 
-    # Their wrappers would hand over to Triton kernels, where those are installed.
     def mamba2(q, k, v, g, initial_state=None):
         """With time steps of 1, its A is the log-decay. Its states are V by K."""
-        output, state = inspect.unwrap(modeling_mamba2.mamba2_chunk_scan)(
+        output, state = modeling_mamba2.mamba2_chunk_scan(
             v,
             g.new_ones(g.shape),
             g,
@@ -224,9 +222,12 @@ def transformers(dtypes, name):
 
     version = f"transformers {transformers.__version__}"
     if name == "mamba2_chunk_scan":
-        return torch_function(mamba2, version, dtypes, chunk=64, scale=1)
-    function = inspect.unwrap(getattr(modeling_qwen3_next, name))
-    return torch_function(function, version, dtypes, chunk=64 if "chunk" in name else 0)
+        return torch_function(mamba2, version, dtypes, IN_CHUNKS, scale=1, empty_sequences=False)
+    function = getattr(modeling_qwen3_next, name)
+    if "chunk" in name:
+        return torch_function(function, version, dtypes, IN_CHUNKS, empty_sequences=False)
+    # It repeats grouped keys in bfloat16, so each head's share of their gradient is rounded.
+    return torch_function(function, version, dtypes, {"bfloat16": "bfloat16-eager"})
 
 
 def flash_linear_attention(dtypes, name):
@@ -236,7 +237,7 @@ def flash_linear_attention(dtypes, name):
     function = getattr(importlib.import_module(f"fla.ops.{family}.naive"), name)
     limits = {"decay_per_key": True} if family == "kda" else {"values_per_key": 1}
     version = f"flash-linear-attention {fla.__version__}"
-    return torch_function(function, version, dtypes, chunk=64 if "chunk" in name else 0, **limits)
+    return torch_function(function, version, dtypes, IN_CHUNKS if "chunk" in name else {}, **limits)
 
 
 #: For each row of the table: what makes its kernel, and the faults that it is kept off.
@@ -274,7 +275,10 @@ for operator, dtypes in {
     "LinearAttention": ["float32"],
     "com.microsoft.GatedDeltaNet": ["float32", "float16", "bfloat16"],
 }.items():
-    ROWS[f"onnxruntime-{operator}"] = (onnxruntime_attention, dtypes, operator), []
+    ROWS[f"onnxruntime-{operator}"] = (
+        (onnxruntime_attention, dtypes, operator),
+        ["no_steps"] * (operator == "LinearAttention"),
+    )
 ROWS["reference-attention"] = (onnx_reference_attention, ["float32", "float16", "bfloat16"]), []
 for name in ("torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule", "mamba2_chunk_scan"):
     ROWS[f"transformers-{name}"] = (transformers, ["float32", "bfloat16"], name), []

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 
@@ -120,6 +120,23 @@ def openvino_no_sequences():
 
 def openvino_nan():
     return final_state(OpenVino, [[np.nan]], [1], operator="RNN", activations=["Relu"]), np.nan
+
+
+def no_steps():
+    """ONNX's own LinearAttention must hand the state through, as the reference evaluator does."""
+    inputs = {name: np.zeros((1, 0, 1), np.float32) for name in ("query", "key", "value")}
+    inputs["past_state"] = np.full((1, 1, 1, 1), 3, np.float32)
+    attributes = {"q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear"}
+    node = helper.make_node("LinearAttention", list(inputs), ["output", "state"], **attributes)
+    types = [helper.make_tensor_value_info(name, TensorProto.FLOAT, a.shape) for name, a in inputs.items()]
+    graph = helper.make_graph([node], "attention", types, [helper.make_empty_tensor_value_info("state")])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 27)], ir_version=10)
+    expected = ReferenceEvaluator(model).run(None, inputs)[0]
+    try:
+        return session(model).run(None, inputs)[0], expected
+    except Exception as error:
+        print(error)
+        return np.nan, expected
 
 
 def ignores_lengths():

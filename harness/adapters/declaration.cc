@@ -211,6 +211,7 @@ Declared parse_declaration(const Declaration& declaration, const DataFormat& dat
   for (const TensorSpec& spec : layer.tensors) {
     if (natives.contains(spec.name) || (!support.backward && !spec.gradient_of.empty())) continue;
     if (spec.extra && !natives.contains(spec.gradient_of)) continue;
+    if (spec.switches && spec.returned() && !natives.contains(spec.gradient_of)) continue;
     if (spec.integer()) {
       support.limits.unequal_lengths = false;
     } else {

@@ -14,6 +14,7 @@ from ._kernel import Kernel
 __all__ = ["kernel"]
 
 _FIRST = ("q", "k", "v")
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _OUTPUTS = ("o", "final_state")
 
 
@@ -37,9 +38,12 @@ def kernel(function: Callable[..., Any], *, device: Any = None) -> Kernel:
     for each key. Gradients come from autograd. The device is by default a GPU, if there is one.
     """
     try:
-        named = inspect.signature(function).parameters
+        signature = inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
     except (TypeError, ValueError) as error:
         raise Error(f"expected a function with a signature, but found {function!r}") from error
+    named = {name: each for name, each in signature.parameters.items() if each.kind not in _VARIADIC}
+    if len(named) < len(_FIRST):
+        raise Error(f"the function must name its parameters, from q, k and v on, but has {signature}")
     device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
     theirs = {"g": "gk"} if "gk" in named and "g" not in named else {}
     switches = {name: named.get(theirs.get(name, name)) for name in ("g", "beta")}
@@ -52,6 +56,7 @@ def kernel(function: Callable[..., Any], *, device: Any = None) -> Kernel:
             dtype = getattr(torch, case.dtype) if name in _FIRST else None
             tensors[name] = torch.tensor(array, dtype=dtype, device=device)
             tensors[name].requires_grad_(f"grad_{name}" in case.wanted)
+        before = {name: as_array(name, tensor).tobytes() for name, tensor in tensors.items()}
         options = {theirs.get(name, name): value for name, value in tensors.items() if name not in _FIRST}
         options |= case.attributes | {"output_final_state": True}
         returned = function(
@@ -62,7 +67,8 @@ def kernel(function: Callable[..., Any], *, device: Any = None) -> Kernel:
         gradients = _gradients(case, tensors, outputs)
         # So that the gate sees an input that was changed.
         for name, array in case.tensors.items():
-            array[...] = as_array(name, tensors[name])
+            if (after := as_array(name, tensors[name])).tobytes() != before[name]:
+                array[...] = after
         return outputs | gradients
 
     limits: dict[str, object] = {

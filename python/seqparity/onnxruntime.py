@@ -104,6 +104,7 @@ _FAULTS = (
         "quantise with reduce_range=True, or set the session option session.x64quantprecision to 1",
         functools.partial(_run_on_cpu, saturates=False),
     ),
+    KnownFault("no_steps", "ONNX's own LinearAttention fails on no steps", "1.32", "1.32", layers=[LAYER]),
 )
 _RUNTIME = NamedRuntime("onnxruntime", "ONNX Runtime", onnxruntime.__version__, _run_on_cpu, _FAULTS)
 _ADVICE = 'To check it apart from them, declare limits={"empty_sequences": False, "finite_inputs": True}.'
@@ -128,6 +129,8 @@ def _why_it_does_not_start(provider: Any, name: str) -> str:
 
 def _attention_kernel(runtime: onnx.Runtime, operator: str, version: str) -> Kernel:
     def delta_net(case: Case) -> dict[str, Array]:
+        if case.tensors["k"].size == 0:
+            raise Unsupported("GatedDeltaNet takes no call without steps")
         output, state = runtime(*delta_net_model_of(case), case.threads)
         return {"o": output, "final_state": state.swapaxes(2, 3)}
 
@@ -186,7 +189,9 @@ def kernel(layer: str, *, providers: Sequence[Any] = (_CPU,), operator: str | No
                 f"{name} does not take the {operator or layer.upper()} node, and leaves it to {_CPU}; "
                 "check that provider instead, or declare limits within which this one takes it"
             ) from error
-        return session.run(None, inputs)
+        options = onnxruntime.RunOptions()
+        options.log_severity_level = 4  # It raises each error too.
+        return session.run(None, inputs, options)
 
     version = f"ONNX Runtime {onnxruntime.__version__} on {'cpu' if is_cpu else name}"
     return dataclasses.replace(
