@@ -113,6 +113,13 @@ class AttentionNode(Node):
     def dtype(self) -> Any:
         return self._type
 
+    def is_like(self, other: "AttentionNode") -> bool:
+        """Whether a runtime that gets either alone cannot tell them apart."""
+        fields = ("attributes", "columns", "dtype", "state_type")
+        return (self.proto.domain, self.sources.keys()) == (other.proto.domain, other.sources.keys()) and all(
+            getattr(self, field) == getattr(other, field) for field in fields
+        )
+
     def measure(self, described: Mapping[str, Described]) -> None:
         """From what is known of the graph's tensors. Raises NotKnown, or Error if the node is not valid."""
         for name in ("query", "key", "value"):

@@ -34,8 +34,10 @@ def kernel(function: Callable[..., Any], *, device: Any = None) -> Kernel:
     """For a function like chunk_gated_delta_rule: it takes q, k and v first, and returns (o, final_state).
 
     It gets those of g, beta, initial_state, cu_seqlens, scale and use_qk_l2norm_in_kernel that it names;
-    **kwargs names none. A g or beta without a default is in every case. With gk in place of g, the decay is
-    for each key. Gradients come from autograd. The device is by default a GPU, if there is one.
+    **kwargs names none. Every case has a beta if it names one, since None often stands for ones, and a g if
+    that has no default. With gk in place of g, the decay is for each key.
+
+    Gradients come from autograd. The device is by default a GPU, if there is one.
     """
     try:
         signature = inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
@@ -81,7 +83,9 @@ def kernel(function: Callable[..., Any], *, device: Any = None) -> Kernel:
         version=f"PyTorch {torch.__version__} on {device}",
         convention="fla",
         layout="packed" if "cu_seqlens" in named else "batch_major",
-        takes=[name for name, own in switches.items() if own and own.default is own.empty],
+        takes=[
+            name for name, own in switches.items() if own and (name == "beta" or own.default is own.empty)
+        ],
         without=[name for name, own in switches.items() if not own]
         + ["initial_state"] * ("initial_state" not in named),
         limits=limits | ({"decay_per_key": True} if theirs else {}),

@@ -112,6 +112,26 @@ def test_what_is_not_judged_is_undecided(model, options, reason):
     assert reason in str(report).splitlines()[0]
 
 
+def test_only_nodes_that_differ_are_run():
+    model = model_of(onnx_tensors())
+    for name, scale in (("same", None), ("scaled", 0.5)):
+        node = model.graph.node.add()
+        node.CopyFrom(model.graph.node[1])
+        node.name, node.output[:] = name, [f"{name} output", f"{name} state"]
+        node.attribute.extend([helper.make_attribute("scale", scale)] if scale else [])
+
+    def without_scale(model, inputs, threads):
+        (node,) = model.graph.node
+        kept = [attribute for attribute in node.attribute if attribute.name != "scale"]
+        del node.attribute[:]
+        node.attribute.extend(kept)
+        return ReferenceEvaluator(model).run(None, inputs)
+
+    first, same, scaled = str(seqparity.check_model(model, runtime=without_scale)).splitlines()[:3]
+    assert "conforms" in first and "fails" in scaled
+    assert same == "same has the attributes, widths and types of mixer, and so its verdict."
+
+
 def test_a_like_operator_beside_a_judged_node_is_undecided():
     model = model_of(onnx_tensors())
     model.graph.node.append(helper.make_node("GatedDeltaNet", ["query"], ["more"], domain="com.microsoft"))

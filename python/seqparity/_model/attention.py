@@ -70,8 +70,7 @@ class AttentionCheck(NodeCheck):
     def sample_probe(self, feeds: Feeds) -> Probe | None:
         if feeds["query"].ndim != 3 or feeds["query"].size == 0:
             return None
-        sequences, steps, _ = feeds["query"].shape
-        return Probe("the sample input", min(steps, 256), min(sequences, 2), needed=True, sample=feeds)
+        return Probe("the sample input", min(feeds["query"].shape[1], 128), 1, needed=True, sample=feeds)
 
     def _cut(self, feeds: Feeds, steps: int, sequences: int) -> Feeds:
         return {

@@ -54,6 +54,8 @@ class ModelCheck:
         self._nodes = [*self._recurrent, *self._attention]
         self._others = list(other_recurrences(self._top))
         self._checks: dict[str, NodeCheck] = {}
+        #: For a node without weights that is like an earlier one: the name of that.
+        self._twins: dict[str, str] = {}
         self._graphs = GraphRuns(self._top, None, self._seed, examination.timeout)
         self._comparison: Comparison | None = None
         self._stacks: list[str] = []
@@ -124,9 +126,13 @@ class ModelCheck:
                 node.case(0)
             except (Error, AttributeError, TypeError) as error:
                 raise Error(f"{self._name}: node {node.name}: {error}") from None
-            self._checks[node.name] = attention.AttentionCheck(
-                node, self._worker, self._runtime, self._ledger, self._seed, self._examination.output
-            )
+            like = [other for other in self._attention if other.name in self._checks and node.is_like(other)]
+            if like:
+                self._twins[node.name] = like[0].name
+            else:
+                self._checks[node.name] = attention.AttentionCheck(
+                    node, self._worker, self._runtime, self._ledger, self._seed, self._examination.output
+                )
             if "states" in node.results:
                 self._ledger.leave_open(node.name, "its optional output states is not judged")
             if has_source:
@@ -210,6 +216,12 @@ class ModelCheck:
         ledger, lines = self._ledger, []
         pairs = self._comparison.pairs if self._comparison else []
         for node in self._nodes:
+            if node.name in self._twins and node.name not in ledger.open:
+                twin = self._twins[node.name]
+                lines.append(
+                    f"{node.name} has the attributes, widths and types of {twin}, and so its verdict."
+                )
+                continue
             if node.name not in self._checks:
                 lines.append(f"{node.name} is undecided: {ledger.open.get(node.name, ['interrupted'])[0]}.")
                 continue
@@ -234,8 +246,8 @@ class ModelCheck:
     def _remarks(self) -> Iterator[str]:
         if any(node.name in self._checks for node in self._attention):
             yield (
-                "A LinearAttention node has no weights. This shows that the runtime computes it, with its "
-                "own attributes, heads and widths, but not that the graph around it is right."
+                "A LinearAttention node has no weights. A pass shows that the runtime computes it, with "
+                "its own attributes, heads and widths, but not that the graph around it is right."
             )
         if self._comparison is None and any(node.name in self._checks for node in self._recurrent):
             yield (
