@@ -108,6 +108,9 @@ class Generator {
            (!requested("queries_per_key").empty() || source_.one_in(2)));
       (keeps_queries ? case_.attributes.values_per_key : case_.attributes.queries_per_key) = 1;
     }
+    const bool may_scale = requested("scale").empty() && support_.limits.attributes.contains("scale") &&
+                           support_.limits.takes("scale", "0.25");
+    if (is_drawn_exact(case_) && may_scale && !source_.one_in(4)) case_.attributes.scale = 0.25;
     if (is_long) reset_attributes_until([&] { return excess() <= 1; });
     while (excess() > 1 && lengths_.size() > 3) lengths_.resize(lengths_.size() * 7 / 8);
     const double share = std::max(excess(), 1.0);

@@ -86,11 +86,18 @@ class Judge {
     }
   }
 
+  int slices_at_once() const {
+    if (options_.threads <= 1 || !subject_.layer->hides_state()) return 1;
+    const double fitting = options_.max_memory / judging_memory(subject_, contract_.name);
+    return static_cast<int>(std::clamp<double>(fitting, 1, options_.threads));
+  }
+
   Judgement by_sensitivity() {
     // Narrower products are too small to share.
     constexpr Index kSharedWidth = 128;
     const oracle::JudgingScope scope(validate(subject_)['D'] >= kSharedWidth ? options_.threads : 1);
-    oracle::Sensitivity sensitivity(subject_, result_, contract_, options_.equations, options_.progress);
+    oracle::Sensitivity sensitivity(subject_, result_, contract_, options_.equations, options_.progress,
+                                    slices_at_once());
     const Result& got = answers(sensitivity.bounds());
     const Verdict forward = sensitivity.weigh(got, Direction::forward, options_.certify);
     const Verdict backward =

@@ -66,10 +66,10 @@ double signed_ratio(double got, const Ball& ball) {
 }  // namespace
 
 Sensitivity::Sensitivity(const Case& subject, const Result& result, const Contract& contract,
-                         const Graph* equations, Progress progress)
+                         const Graph* equations, Progress progress, int threads)
     : subject_(subject),
       contract_(contract),
-      linearisation_(subject, result, contract_, equations, std::move(progress)),
+      linearisation_(subject, result, contract_, equations, std::move(progress), threads),
       estimates_(linearisation_.estimates()) {
   for (const auto& [name, tensor] : result) {
     const auto found = estimates_.find(name);

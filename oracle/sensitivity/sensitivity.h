@@ -9,9 +9,9 @@ namespace seqparity::oracle {
 /// The sensitivity bound of a recurrent layer or a network: first-order, and partly statistical.
 class Sensitivity {
  public:
-  /// As for Linearisation.
+  /// As for Slices.
   Sensitivity(const Case& subject, const Result& result, const Contract& contract,
-              const Graph* equations = nullptr, Progress progress = {});
+              const Graph* equations = nullptr, Progress progress = {}, int threads = 1);
 
   /// Whether it has anything to say of such a case.
   static bool applies(const Case& subject, const Graph* equations);

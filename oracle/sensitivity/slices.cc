@@ -1,6 +1,8 @@
 #include "oracle/sensitivity/slices.h"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 
 namespace seqparity::oracle {
 namespace {
@@ -81,12 +83,13 @@ bool has_only_numbers(const Case& subject) {
 }  // namespace
 
 Slices::Slices(const Case& subject, const Result& result, const Contract& contract, const Graph* equations,
-               Progress progress)
+               Progress progress, int threads)
     : subject_(subject),
       result_(result),
       contract_(contract),
       equations_(equations),
-      progress_(std::move(progress)) {
+      progress_(std::move(progress)),
+      threads_(threads) {
   if (!subject.layer->hides_state())
     whole_ = std::make_unique<Linearisation>(subject, result, contract, equations, progress_);
 }
@@ -111,6 +114,7 @@ double Slices::memory(const Case& subject, const Contract& contract, const Graph
 }
 
 const Graph& Slices::graph_of(const Case& slice) {
+  const std::lock_guard lock(graphs_mutex_);
   const Index rows = slice.find(slice.layer->ragged_input().name)->rows();
   const auto [entry, is_new] = graphs_.try_emplace(std::min(rows, contract_.chunk));
   if (!is_new) return entry->second;
@@ -120,30 +124,46 @@ const Graph& Slices::graph_of(const Case& slice) {
   return entry->second = Linearisation::graph_for(slice, validate(slice), contract_, equations_, backward);
 }
 
+void Slices::in_parallel(Index count, const std::function<void(Index)>& work) {
+  std::atomic<Index> next = 0;
+  const auto take_turns = [&](bool reports) {
+    for (Index number = next++; number < count; number = next++) {
+      if (reports && progress_) progress_(static_cast<double>(number) / static_cast<double>(count));
+      work(number);
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (Index thread = 1; thread < std::min<Index>(threads_, count); ++thread)
+    others.push_back(std::async(std::launch::async, take_turns, false));
+  take_turns(true);
+  for (std::future<void>& other : others) other.get();
+}
+
 Estimates Slices::estimates() {
   if (whole_) return whole_->estimates();
   Estimates all;
   for (const auto& [name, tensor] : result_) all[name].assign(tensor.size(), {.variance = kInfinity});
   const std::vector<Slice> slices = slices_of(subject_, equations_);
-  for (const Slice& slice : slices) {
-    if (progress_)
-      progress_(static_cast<double>(&slice - slices.data()) / static_cast<double>(slices.size()));
+  in_parallel(std::ssize(slices), [&](Index number) {
+    const Slice& slice = slices[number];
     const Case subject = slice.subject();
-    if (!has_only_numbers(subject)) continue;
+    if (!has_only_numbers(subject)) return;
     const Result result = slice.cut(result_);
     for (const auto& entry : Linearisation(subject, result, contract_, &graph_of(subject), {}).estimates()) {
-      slice.for_each(
-          entry.first, result_.at(entry.first).columns(),
-          [&, &cells = all.at(entry.first)](Index from, Index to) { cells[to] = entry.second[from]; });
+      std::vector<Estimate>& cells = all.at(entry.first);
+      slice.for_each(entry.first, result_.at(entry.first).columns(),
+                     [&](Index from, Index to) { cells[to] = entry.second[from]; });
     }
-  }
+  });
   return all;
 }
 
 Allowance Slices::allowance(const Probes& probes, const Estimates& estimates) {
   if (whole_) return whole_->allowance(probes, estimates);
-  Allowance total;
-  for (const Slice& slice : slices_of(subject_, equations_)) {
+  const std::vector<Slice> slices = slices_of(subject_, equations_);
+  std::vector<Allowance> parts(slices.size());
+  in_parallel(std::ssize(slices), [&](Index number) {
+    const Slice& slice = slices[number];
     Result result = slice.cut(result_);
     Probes own;
     for (const auto& entry : probes) {
@@ -153,12 +173,14 @@ Allowance Slices::allowance(const Probes& probes, const Estimates& estimates) {
       if (std::any_of(weights.begin(), weights.end(), [](const Lanes& weight) { return weight != Lanes{}; }))
         own[entry.first] = std::move(weights);
     }
-    if (own.empty()) continue;
+    if (own.empty()) return;
     std::erase_if(result, [&](const auto& entry) { return !own.contains(entry.first); });
     const Case subject = slice.subject();
     Linearisation part(subject, result, contract_, &graph_of(subject), {});
-    total += part.allowance(own, part.estimates());
-  }
+    parts[number] = part.allowance(own, part.estimates());
+  });
+  Allowance total;
+  for (const Allowance& part : parts) total += part;
   return total;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "oracle/sensitivity/linearisation.h"
 
@@ -12,9 +13,9 @@ class Slices {
  public:
   /// As for Linearisation. With other `equations`, a sequence's heads stay together.
   Slices(const Case& subject, const Result& result, const Contract& contract, const Graph* equations,
-         Progress progress);
+         Progress progress, int threads = 1);
 
-  /// About how many bytes it needs, with probes.
+  /// About how many bytes it needs on each thread, with probes.
   static double memory(const Case& subject, const Contract& contract, const Graph* equations = nullptr);
 
   /// As in Linearisation. The elements of a slice that may hold a NaN or overflow have an infinite variance.
@@ -24,12 +25,15 @@ class Slices {
 
  private:
   const Graph& graph_of(const Case& slice);
+  void in_parallel(Index count, const std::function<void(Index)>& work);
 
   const Case& subject_;
   const Result& result_;
   const Contract& contract_;
   const Graph* equations_;
   Progress progress_;
+  int threads_;
+  std::mutex graphs_mutex_;
   std::map<Index, Graph> graphs_;         ///< By their chunk.
   std::unique_ptr<Linearisation> whole_;  ///< Null if the case is sliced.
 };
