@@ -1,7 +1,6 @@
 #include "fuzz/generate.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "core/text.h"
@@ -36,7 +35,11 @@ class Generator {
     draw_attributes();
     draw_widths();
     fit_widths();
-    if (layer_.hides_state()) fit_state();
+    if (layer_.hides_state()) {
+      keep_one_group();
+      prefer_exact_scale();
+      fit_state();
+    }
     draw_inputs();
     draw_upstream();
     draw_wanted();
@@ -75,51 +78,60 @@ class Generator {
     return size_of(case_.dtype) == 2 && !source_.one_in(3) ? "exact" : source_.pick(matrix_state_kinds());
   }
 
-  /// Gives way on attributes, the last first and those that were requested last, until `holds`.
-  template <class Holds>
-  void reset_attributes_until(const Holds& holds) {
-    for (const bool even_requested : {false, true}) {
-      for (auto spec = layer_.attributes.rbegin(); spec != layer_.attributes.rend() && !holds(); ++spec) {
-        if (spec->symbol != 0 && (even_requested || requested(spec->name).empty()) &&
-            support_.limits.takes(spec->name, spec->default_value()))
-          spec->set(case_.attributes, spec->default_value());
-      }
-    }
+  /// A key head has a group of values or one of queries. What was requested, or is all that the kernel takes,
+  /// stays.
+  void keep_one_group() {
+    Attributes& attributes = case_.attributes;
+    if (attributes.values_per_key == 1 || attributes.queries_per_key == 1) return;
+    const auto must_stay = [&](const char* name) {
+      return support_.limits.takes(name, "1") ? (requested(name).empty() ? 0 : 1) : 2;
+    };
+    const int lead = must_stay("queries_per_key") - must_stay("values_per_key");
+    (lead > 0 || (lead == 0 && source_.one_in(2)) ? attributes.values_per_key : attributes.queries_per_key) =
+        1;
   }
 
-  /// Keeps the heads' groups valid, and the states of all steps few enough to judge.
+  /// Keeps the states of all steps few enough to judge. The other width gives way first, then the attributes
+  /// that are sizes, and last the lengths.
   void fit_state() {
     constexpr Index kNarrow = 4;
+    const Limits& limits = support_.limits;
     const bool is_long = !request_.lengths.empty() || !requested("layout").empty();
-    const double most = is_long ? 2.5e6 : 2.5e5;
+    const Index chunk = declared_chunk(support_);
     const auto excess = [&] {
-      return judging_work(case_.attributes, sizes_, lengths_, support_.contract) / most;
+      return judging_work(case_.attributes, sizes_, lengths_, chunk) / (is_long ? 2.5e6 : 2.5e5);
     };
     for (const char symbol : layer_.width_symbols()) {
       const bool is_free =
-          symbol != asked_width_ && !request_.widths.contains(symbol) && !support_.limits.equal_widths;
-      if (excess() > 1 && is_free && support_.limits.takes_width(kNarrow))
+          symbol != asked_width_ && !request_.widths.contains(symbol) && !limits.equal_widths;
+      if (excess() > 1 && is_free && limits.takes_width(kNarrow))
         sizes_[symbol] = std::min(sizes_[symbol], kNarrow);
     }
-    if (case_.attributes.values_per_key > 1 && case_.attributes.queries_per_key > 1) {
-      const bool keeps_queries =
-          !support_.limits.takes("queries_per_key", "1") ||
-          (support_.limits.takes("values_per_key", "1") && requested("values_per_key").empty() &&
-           (!requested("queries_per_key").empty() || source_.one_in(2)));
-      (keeps_queries ? case_.attributes.values_per_key : case_.attributes.queries_per_key) = 1;
+    for (const bool even_requested : {false, is_long}) {
+      for (auto spec = layer_.attributes.rbegin(); spec != layer_.attributes.rend(); ++spec) {
+        const bool may_reset = spec->symbol != 0 && (even_requested || requested(spec->name).empty()) &&
+                               limits.takes(spec->name, spec->default_value());
+        if (may_reset && excess() > (is_long ? 1 : 2)) spec->set(case_.attributes, spec->default_value());
+      }
     }
-    const bool may_scale = requested("scale").empty() && support_.limits.attributes.contains("scale") &&
-                           support_.limits.takes("scale", "0.25");
-    if (is_drawn_exact(case_) && may_scale && !source_.one_in(4)) case_.attributes.scale = 0.25;
-    if (is_long) reset_attributes_until([&] { return excess() <= 1; });
     while (excess() > 1 && lengths_.size() > 3) lengths_.resize(lengths_.size() * 7 / 8);
+    // However wide the heads, a long sequence must still go beyond its first chunks.
+    const Index kept = is_long ? std::max<Index>(chunk, 64) + 67 : kNarrow;
     const double share = std::max(excess(), 1.0);
     for (Index& length : lengths_)
-      length = static_cast<Index>(std::ceil(static_cast<double>(length) / share));
+      length = std::max(std::min(length, kept), static_cast<Index>(static_cast<double>(length) / share));
+
     const Sizes counts = layer_.sizes_from(case_.attributes);
     for (const AttributeSpec& spec : layer_.attributes) {
       if (spec.symbol != 0) sizes_[spec.symbol] = counts[spec.symbol];
     }
+  }
+
+  /// Only a power of two keeps an exact case exact.
+  void prefer_exact_scale() {
+    const bool is_free = requested("scale").empty() && support_.limits.attributes.contains("scale") &&
+                         support_.limits.takes("scale", "0.25");
+    if (is_drawn_exact(case_) && is_free && !source_.one_in(4)) case_.attributes.scale = 0.25;
   }
 
   void copy_weights() {
@@ -136,7 +148,8 @@ class Generator {
       const Index drawn = sizes_[symbol];
       sizes_[symbol] = request_.weights != nullptr ? validate(*request_.weights)[symbol]
                                                    : fitted_width(support_.limits, drawn, source_);
-      if (sizes_[symbol] > drawn) lengths_ = affordable_lengths(lengths_, sizes_[symbol]);
+      if (sizes_[symbol] > drawn && !layer_.hides_state())
+        lengths_ = affordable_lengths(lengths_, sizes_[symbol]);
     }
     for (const char symbol : support_.limits.equal_widths ? layer_.width_symbols() : "")
       sizes_[symbol] = sizes_[asked_width_];

@@ -57,18 +57,21 @@ Lengths affordable_lengths(Lengths lengths, Index width) {
   return lengths;
 }
 
-double judging_work(const Attributes& attributes, const Sizes& sizes, const Lengths& lengths,
-                    std::string_view contract) {
-  constexpr Index kUsualChunk = 64;
-  const bool in_chunks = contract.find("chunk") != std::string_view::npos;
+Index declared_chunk(const Support& support) {
+  constexpr std::string_view kOption = ":chunk=";
+  const std::size_t at = support.contract.find(kOption);
+  return at == std::string::npos ? 0 : std::stoll(support.contract.substr(at + kOption.size()));
+}
+
+double judging_work(const Attributes& attributes, const Sizes& sizes, const Lengths& lengths, Index chunk) {
   const Index keys = sizes['K'], values = sizes['V'];
   // A chunk has a decay and a score for each pair of steps, and goes through its state only once.
-  const Index of_a_pair = (attributes.decay_per_key ? 2 * keys : 0) + 4 + (keys + values) / 8;
+  const Index of_a_pair = (attributes.decay_per_key ? 4 * keys : 0) + 4 + (keys + values) / 8;
   Index work = 0;
   for (const Index length : lengths) {
-    const Index chunk = in_chunks ? std::min(length, kUsualChunk) : 0;
-    work += (length + chunk / 2) *
-                (keys * values / (in_chunks ? 3 : 1) + 4 * (keys + values) + chunk * of_a_pair) +
+    const Index steps = std::min(length, chunk);
+    work += (length + steps / 2) *
+                (keys * values / (chunk > 0 ? 3 : 1) + 4 * (keys + values) + steps * of_a_pair) +
             keys * values + 200;
   }
   return static_cast<double>(work) * attributes.key_heads * attributes.values_per_key *

@@ -62,6 +62,8 @@ class Chunk {
     const Value key = vectors(cell_, "key", "tH");
     const Value query = scaled_query(cell_, "tHG");
     if (decays_) sum_decays();
+    if (decays_ && cell_.attributes.decay_per_key)
+      decayed_keys_ = cell_.einsum("sHK,tsHRK->tsHRK", key, between_);
 
     Value written = cell_.rows("value");
     if (cell_.has("beta")) written = delta_rule(key, written, previous);
@@ -118,10 +120,7 @@ class Chunk {
 
   /// The product of step t's vector with step s's key, after the decay between them.
   Value pairs(Value rows, const std::string& heads, const std::string& all, Value key) {
-    if (decays_ && cell_.attributes.decay_per_key) {
-      const Value keys = cell_.einsum("sHK,tsHRK->tsHRK", key, between_);
-      return cell_.einsum(text("t", heads, "K,tsHRK->", all, "ts"), rows, keys);
-    }
+    if (decayed_keys_) return cell_.einsum(text("t", heads, "K,tsHRK->", all, "ts"), rows, *decayed_keys_);
     const Value plain = cell_.einsum(text("t", heads, "K,sHK->", heads, "ts"), rows, key);
     return decays_ ? cell_.einsum(text(heads, "ts,tsHR->", all, "ts"), plain, between_)
                    : cell_.einsum(text(heads, "ts,R->", all, "ts"), plain, for_each_state());
@@ -141,6 +140,7 @@ class Chunk {
   std::string decay_;
   bool decays_;
   Value since_start_, over_all_, between_, until_end_;  ///< Products of decays.
+  std::optional<Value> decayed_keys_;  ///< With a decay for each key: step s's key as step t finds it.
 };
 
 void check_groups(const Attributes& attributes, const Sizes& /*sizes*/, bool /*streaming*/) {

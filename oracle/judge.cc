@@ -165,9 +165,7 @@ oracle::Balls bounds_behind(const TensorJudgement& tensor, const Case& subject, 
   return oracle::Sensitivity(subject, needed, contract).bounds().tensors.at(tensor.name).balls;
 }
 
-double judging_memory(const Case& subject, std::string_view declared) {
-  // A ball for each element, with the gates, operands and sums behind it.
-  constexpr double kBytesPerElement = 64;
+double elements_of(const Case& subject) {
   const Sizes sizes = validate(subject);
   double elements = 0;
   for (const TensorSpec& spec : subject.layer->tensors) {
@@ -176,8 +174,14 @@ double judging_memory(const Case& subject, std::string_view declared) {
     for (const Index extent : subject.layer->shape_of(spec, sizes)) count *= static_cast<double>(extent);
     elements += count;
   }
+  return elements;
+}
+
+double judging_memory(const Case& subject, std::string_view declared) {
+  // A ball for each element, with the gates, operands and sums behind it.
+  constexpr double kBytesPerElement = 64;
   const bool needs_sensitivity = subject.layer->is_network() || subject.layer->hides_state();
-  return kBytesPerElement * elements +
+  return kBytesPerElement * elements_of(subject) +
          (needs_sensitivity ? oracle::Slices::memory(subject, contract_for(subject, declared)) : 0);
 }
 

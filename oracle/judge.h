@@ -32,6 +32,9 @@ Judgement judge(const Case& subject, const Result& result, const Contract& contr
 oracle::Balls bounds_behind(const TensorJudgement& tensor, const Case& subject, const Result& result,
                             const Contract& contract);
 
+/// How many elements the tensors of a case and of its result have.
+double elements_of(const Case& subject);
+
 /// About how many bytes judge() needs for a case, under contract_for(subject, declared).
 double judging_memory(const Case& subject, std::string_view declared = {});
 

@@ -57,13 +57,22 @@ void interpret_forward(const Call& call, Saved* saved) {
   run.graph = forward_graph(*call.layer, call.attributes, sizes);
   if (saved != nullptr) add_backward(run.graph, *call.layer);
   run.interpreter = std::make_unique<Interpreter<T>>(run.graph, call, sizes, saved != nullptr);
+  // A matrix for every step is too much to keep for a backward call that may never come.
+  if (call.layer->hides_state()) return Interpreter<T>(run.graph, call, sizes, false).forward(call);
   run.interpreter->forward(call);
 }
 
 /// On a copy, since several threads may run backward from one Saved.
 template <class T>
 void interpret_backward(const Call& call, const Saved& saved) {
-  Interpreter<T>(*SavedAccess::read<Interpreted<T>>(saved).interpreter).backward(call);
+  Interpreter<T> interpreter(*SavedAccess::read<Interpreted<T>>(saved).interpreter);
+  if (call.layer->hides_state()) {
+    Call inputs = call;
+    std::erase_if(inputs.tensors,
+                  [&](const auto& entry) { return call.layer->tensor(entry.first).role != Role::input; });
+    interpreter.forward(inputs);
+  }
+  interpreter.backward(call);
 }
 
 template <class T>

@@ -1,5 +1,6 @@
 #include "harness/commands/single_case.h"
 
+#include "core/error.h"
 #include "core/text.h"
 #include "fuzz/classes.h"
 #include "harness/commands/batch.h"
@@ -14,6 +15,18 @@ namespace {
 Case as_run(const Candidate& candidate, Case subject, const Settings& settings) {
   if (settings.threads > 0) subject.threads = settings.threads;
   return without_withheld(candidate.backend, std::move(subject));
+}
+
+void require_room_to_judge(const Case& subject, std::string_view declared, const Settings& settings) {
+  const double needed = judging_memory(subject, declared);
+  try {
+    settings.require_memory(needed);
+  } catch (const Error& error) {
+    if (subject.layer->chunk_equations == nullptr) throw;
+    const bool in_steps = contract_for(subject, declared).chunk == 0;
+    throw Error(text(error.what(), "; judge shorter sequences",
+                     in_steps ? ", or declare chunk=64 if the kernel works in chunks" : ""));
+  }
 }
 
 /// Findings are worded in the terms of `data_format`.
@@ -52,7 +65,7 @@ void judge_result(const Case& subject, std::vector<Result> readings, bool forwar
                   const std::string& source, const Settings& settings, Report& report) {
   Result& result = readings.front();
   validate(subject, result);
-  settings.require_memory(judging_memory(subject));
+  require_room_to_judge(subject, "", settings);
   const Contract contract = contract_for(subject);
   Case asked = subject;
   if (forward_only) {
@@ -115,8 +128,8 @@ std::optional<Result> run_case(const Candidate& candidate, const Case& subject, 
                                Report& report) {
   add_backend(report, candidate.backend);
   if (!candidate.backend.unavailable.empty()) return std::nullopt;
-  // Running takes a few copies of each tensor, where judging takes a ball for each element.
-  settings.require_memory(judging_memory(subject) * static_cast<double>(size_of(subject.dtype)) / 12);
+  constexpr double kCopies = 5.5;
+  settings.require_memory(kCopies * elements_of(subject) * static_cast<double>(size_of(subject.dtype)));
   const Case asked = as_run(candidate, subject, settings);
   Answer answer = candidate.runner()->ask(asked, {.kind = Task::Kind::run}, settings.timeout);
   if (answer.outcome.skipped.empty() && !answer.outcome.failed()) return std::move(answer.result);
@@ -128,7 +141,7 @@ std::optional<Result> run_case(const Candidate& candidate, const Case& subject, 
 void replay(const Candidate& candidate, const Case& subject, const Settings& settings, Report& report) {
   add_backend(report, candidate.backend);
   if (!candidate.backend.unavailable.empty()) return;
-  settings.require_memory(judging_memory(subject, row_key(candidate.backend, subject).contract));
+  require_room_to_judge(subject, row_key(candidate.backend, subject).contract, settings);
   const Case asked = as_run(candidate, subject, settings);
   Outcome outcome = candidate.runner()->ask(asked, {.measure = true}, timeout_for(asked, settings)).outcome;
   Triage(candidate, settings, report.waivers).diagnose(asked, outcome);

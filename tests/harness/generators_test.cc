@@ -34,6 +34,29 @@ TEST(Plan, CoversEveryClassEvenWhenQuick) {
   }
 }
 
+TEST(Plan, CrossesChunksAndGroupsHeadsHoweverWideAKernelIs) {
+  for (const char* contract : {"", "bfloat16:chunk=64"}) {
+    Support support{.layer = &linear_attention_layer(), .dtype = DType::bfloat16, .contract = contract};
+    support.limits.widths = {256};
+    support.limits.attributes["decay_per_key"] = {"true"};
+    std::set<Index> lengths;
+    bool has_groups = false;
+    for (fuzz::Recipe& recipe : fuzz::gate_plan(*support.layer, support.dtype, 5, true)) {
+      const fuzz::Lengths& asked = recipe.request.lengths;
+      if (asked.empty() || (has_groups && std::ranges::max(asked) < 63) ||
+          (asked.size() > 2 && std::ranges::max(asked) > 16))
+        continue;
+      recipe.request.support = &support;
+      const Case subject = recipe.draw();
+      for (const Index length : fuzz::lengths_of(subject, subject.layer->tensors.front()))
+        lengths.insert(length);
+      has_groups = has_groups || (subject.attributes.key_heads > 1 && subject.attributes.values_per_key > 1);
+    }
+    for (const Index length : {63, 64, 65, 128, 129}) EXPECT_TRUE(lengths.contains(length)) << length;
+    EXPECT_TRUE(has_groups);
+  }
+}
+
 // Catches a plan in which only one size is ever large, or in which a large size always meets the same
 // options.
 TEST(Plan, ReachesTwoLargeSizesAtOnceWithEitherValueOfAnOption) {
