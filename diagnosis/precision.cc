@@ -290,10 +290,9 @@ std::optional<seqparity::Explanation> seqparity::chunk_advice(
     Contract chunked = contract;
     chunked.chunk = chunk;
     if (!meets(chunked)) continue;
-    return Explanation{
-        "contract:chunk",
-        text("it rounds as a kernel that works in chunks does: it meets ", contract.base(), ":chunk=", chunk,
-             ", so declare that contract, with the kernel's own chunk length")};
+    return Explanation{"contract:chunk",
+                       text("it meets ", contract.base(), ":chunk=", chunk,
+                            ": if it works in chunks, declare that contract, with its own chunk length")};
   }
   return std::nullopt;
 }

@@ -46,6 +46,7 @@ class Equations {
 
   /// As wide as `like`, or else one element. Findings call it by the name of its `attribute`.
   Value constant(double number, Value like = {}, std::string_view attribute = "");
+  Value ones(char axis) { return add({.width = size(axis), .number = 1}); }
   /// A constant array along some axes, given by flat position.
   Value table(std::string_view axes, const std::function<double(Index)>& element);
   /// See Contraction. The letters are sizes.

@@ -16,26 +16,33 @@ namespace {
 /// The axes of a decay.
 std::string decay_axes(const Equations& cell) { return cell.attributes.decay_per_key ? "HRK" : "HR"; }
 
-/// The vectors of `query` or `key`, which lie along `heads`.
-Value vectors(Equations& cell, const std::string& tensor, const std::string& heads) {
-  const Value given = cell.rows(tensor);
-  if (!cell.attributes.normalize) return given;
-  const Value squares = cell.einsum(text(heads, "K,->", heads), given * given, cell.constant(1));
-  const Value epsilon = cell.constant(cell.attributes.epsilon.value_or(Attributes::kEpsilon), squares);
-  const Value normalised =
-      cell.einsum(text(heads, "K,", heads, "->", heads, "K"), given, rsqrt(squares + epsilon));
-  return cell.named("normalised " + tensor, normalised);
+/// The vectors of `query` or `key`, for each state. `steps` and `group` are their axes before and after
+/// those.
+Value vectors(Equations& cell, const std::string& tensor, const std::string& steps,
+              const std::string& group) {
+  const std::string heads = steps + "H" + group;
+  Value given = cell.rows(tensor);
+  if (cell.attributes.normalize) {
+    const Value squares = cell.einsum(text(heads, "K,->", heads), given * given, cell.constant(1));
+    const Value epsilon = cell.constant(cell.attributes.epsilon.value_or(Attributes::kEpsilon), squares);
+    given = cell.named("normalised " + tensor, cell.einsum(text(heads, "K,", heads, "->", heads, "K"), given,
+                                                           rsqrt(squares + epsilon)));
+  }
+  // Kernels repeat them too, and so may round each state's part of their gradient.
+  return cell.size('R') == 1
+             ? given
+             : cell.einsum(text(heads, "K,R->", steps, "HR", group, "K"), given, cell.ones('R'));
 }
 
-Value scaled_query(Equations& cell, const std::string& heads) {
-  const Value query = vectors(cell, "query", heads);
+Value scaled_query(Equations& cell, const std::string& steps) {
+  const Value query = vectors(cell, "query", steps, "G");
   const double usual = 1 / std::sqrt(static_cast<double>(cell.size('K')));
   return cell.constant(cell.attributes.scale.value_or(usual), query, "scale") * query;
 }
 
 void step_equations(Equations& cell) {
   const Value previous = cell.state("state", "initial_state", "final_state");
-  const Value key = vectors(cell, "key", "H");
+  const Value key = vectors(cell, "key", "", "");
   Value state = previous;
   if (cell.has("decay")) {
     const Value factor = wide(exp(cell.rows("decay")));
@@ -43,39 +50,41 @@ void step_equations(Equations& cell) {
   }
   Value written = cell.rows("value");
   if (cell.has("beta")) {
-    const Value error = written - cell.einsum("HK,HRKV->HRV", key, state);
+    const Value error = written - cell.einsum("HRK,HRKV->HRV", key, state);
     written = cell.named("update", cell.einsum("HR,HRV->HRV", cell.rows("beta"), error));
   }
-  state = cell.update(previous, as_state(state + as_state(cell.einsum("HK,HRV->HRKV", key, written))));
-  cell.output("output",
-              {cell.named("output", cell.einsum("HGK,HRKV->HRGV", scaled_query(cell, "HG"), state))});
+  state = cell.update(previous, as_state(state + as_state(cell.einsum("HRK,HRV->HRKV", key, written))));
+  const Value output = cell.einsum("HRGK,HRKV->HRGV", scaled_query(cell, ""), state);
+  cell.output("output", {cell.named("output", output)});
 }
 
 /// The same steps, a chunk at a time. Decays come from differences of running sums, and the delta rule from
 /// a triangular system.
 class Chunk {
  public:
-  explicit Chunk(Equations& cell) : cell_(cell), decay_(decay_axes(cell)), decays_(cell.has("decay")) {}
+  explicit Chunk(Equations& cell)
+      : cell_(cell),
+        decay_(decay_axes(cell)),
+        decays_(cell.has("decay")),
+        key_(vectors(cell, "key", "t", "")) {}
 
   void write() {
     const Value previous = cell_.state("state", "initial_state", "final_state");
-    const Value key = vectors(cell_, "key", "tH");
-    const Value query = scaled_query(cell_, "tHG");
+    const Value query = scaled_query(cell_, "t");
     if (decays_) sum_decays();
     if (decays_ && cell_.attributes.decay_per_key)
-      decayed_keys_ = cell_.einsum("sHK,tsHRK->tsHRK", key, between_);
+      decayed_keys_ = cell_.einsum("sHRK,tsHRK->tsHRK", key_, between_);
 
     Value written = cell_.rows("value");
-    if (cell_.has("beta")) written = delta_rule(key, written, previous);
+    if (cell_.has("beta")) written = delta_rule(written, previous);
     const Value from_before =
-        cell_.einsum("tHRGK,HRKV->tHRGV", decayed(query, "HG", "HRG", since_start_), previous);
-    const Value scores = masked("HRG", pairs(query, "HG", "HRG", key), 0, 1);
-    cell_.output("output", {sum({from_before, cell_.einsum("HRGts,sHRV->tHRGV", scores, written)})});
+        cell_.einsum("tHRGK,HRKV->tHRGV", decayed(query, "HRG", since_start_), previous);
+    const Value from_chunk = cell_.einsum("HRGts,sHRV->tHRGV", pairs(query, "HRG", triangle(0)), written);
+    cell_.output("output", {sum({from_before, from_chunk})});
 
     const Value kept =
         decays_ ? as_state(cell_.einsum(decay_ + ",HRKV->HRKV", over_all_, previous)) : previous;
-    const Value added =
-        as_state(cell_.einsum("tHRK,tHRV->HRKV", decayed(key, "H", "HR", until_end_), written));
+    const Value added = as_state(cell_.einsum("tHRK,tHRV->HRKV", decayed(key_, "HR", until_end_), written));
     cell_.update(previous, as_state(sum({kept, added})));
   }
 
@@ -84,10 +93,6 @@ class Chunk {
   Value triangle(Index gap, double value = 1) {
     return cell_.table(
         "ts", [=, steps = cell_.size('t')](Index at) { return at / steps - at % steps >= gap ? value : 0; });
-  }
-
-  Value masked(const std::string& heads, Value of_pairs, Index gap, double sign) {
-    return cell_.einsum(text("ts,", heads, "ts->", heads, "ts"), triangle(gap, sign), of_pairs);
   }
 
   void sum_decays() {
@@ -100,45 +105,41 @@ class Chunk {
     const Value last = wide(cell_.einsum(text("t,t", d, "->", d), is_last, sums));
     const Value later = wide(cell_.einsum(text("ts,t", d, "->ts", d), lower, sums));
     const Value earlier = wide(cell_.einsum(text("ts,s", d, "->ts", d), lower, sums));
-    const Value ends =
-        wide(cell_.einsum(text("t,", d, "->t", d), cell_.table("t", [](Index) { return 1.0; }), last));
+    const Value ends = wide(cell_.einsum(text("t,", d, "->t", d), cell_.ones('t'), last));
     since_start_ = wide(exp(sums));
     over_all_ = wide(exp(last));
     between_ = wide(exp(wide(later - earlier)));
     until_end_ = wide(exp(wide(ends - sums)));
   }
 
-  /// Each step's vectors along `heads`, repeated along `all` and times that step's factor.
-  Value decayed(Value rows, const std::string& heads, const std::string& all, Value factor) {
-    if (decays_) return cell_.einsum(text("t", heads, "K,t", decay_, "->t", all, "K"), rows, factor);
-    return cell_.einsum(text("t", heads, "K,R->t", all, "K"), rows, for_each_state());
+  /// Each step's vectors, times that step's factor.
+  Value decayed(Value rows, const std::string& heads, Value factor) {
+    return decays_ ? cell_.einsum(text("t", heads, "K,t", decay_, "->t", heads, "K"), rows, factor) : rows;
   }
 
-  Value for_each_state() {
-    return cell_.table("R", [](Index) { return 1.0; });
-  }
-
-  /// The product of step t's vector with step s's key, after the decay between them.
-  Value pairs(Value rows, const std::string& heads, const std::string& all, Value key) {
-    if (decayed_keys_) return cell_.einsum(text("t", heads, "K,tsHRK->", all, "ts"), rows, *decayed_keys_);
-    const Value plain = cell_.einsum(text("t", heads, "K,sHK->", heads, "ts"), rows, key);
-    return decays_ ? cell_.einsum(text(heads, "ts,tsHR->", all, "ts"), plain, between_)
-                   : cell_.einsum(text(heads, "ts,R->", all, "ts"), plain, for_each_state());
+  /// The product of step t's vector with step s's key, after the decay between them and a mask.
+  Value pairs(Value rows, const std::string& heads, Value mask) {
+    const std::string axes = heads + "ts";
+    Value products = decayed_keys_ ? cell_.einsum(text("t", heads, "K,tsHRK->", axes), rows, *decayed_keys_)
+                                   : cell_.einsum(text("t", heads, "K,sHRK->", axes), rows, key_);
+    if (decays_ && !decayed_keys_) products = cell_.einsum(text(axes, ",tsHR->", axes), products, between_);
+    return cell_.einsum(text("ts,", axes, "->", axes), mask, products);
   }
 
   /// What each step writes, given all that the steps before it wrote.
-  Value delta_rule(Value key, Value value, Value state) {
+  Value delta_rule(Value value, Value state) {
     const Value beta = cell_.rows("beta");
-    const Value reads = cell_.einsum("tHK,tHR->tHRK", key, beta);
-    const Value solved = cell_.inverse("HRts", masked("HR", pairs(reads, "HR", "HR", key), 1, -1));
+    const Value reads = cell_.einsum("tHRK,tHR->tHRK", key_, beta);
+    const Value solved = cell_.inverse("HRts", pairs(reads, "HR", triangle(1, -1)));
     const Value values = cell_.einsum("HRts,sHRV->tHRV", solved, cell_.einsum("tHR,tHRV->tHRV", beta, value));
-    const Value keys = cell_.einsum("HRts,sHRK->tHRK", solved, decayed(reads, "HR", "HR", since_start_));
+    const Value keys = cell_.einsum("HRts,sHRK->tHRK", solved, decayed(reads, "HR", since_start_));
     return values - cell_.einsum("tHRK,HRKV->tHRV", keys, state);
   }
 
   Equations& cell_;
   std::string decay_;
   bool decays_;
+  Value key_;
   Value since_start_, over_all_, between_, until_end_;  ///< Products of decays.
   std::optional<Value> decayed_keys_;  ///< With a decay for each key: step s's key as step t finds it.
 };

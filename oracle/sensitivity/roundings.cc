@@ -10,11 +10,11 @@ bool has_constant_operand(const Graph& graph, const Node& node) {
                      [&](NodeId operand) { return graph[operand].op == Op::constant; });
 }
 
-/// Whether it only selects among the elements of one value, or negates them.
+/// Whether it only selects or repeats the elements of one value, or negates them.
 bool only_hands_on(const Graph& graph, const Node& node) {
   if (node.op == Op::multiply)
     return graph[node.operands[1]].op == Op::constant && graph[node.operands[1]].number == -1;
-  if (node.op == Op::contraction) return node.contraction.only_scales() && has_constant_operand(graph, node);
+  if (node.op == Op::contraction) return !node.contraction.sums() && has_constant_operand(graph, node);
   return node.op == Op::updated || (node.op == Op::sum && node.operands.size() == 1);
 }
 

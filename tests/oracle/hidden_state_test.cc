@@ -132,6 +132,30 @@ TEST(HiddenState, AStateMustKeepItsDigitsUnlessItComesIn16Bits) {
   EXPECT_EQ(judge(subject, result, contract_for(subject)).worst(), Verdict::fail);
 }
 
+// As when PyTorch repeats a key for each value head, and sums their gradients in the key's type.
+TEST(HiddenState, EachValueHeadsPartOfAGradientMayBeRounded) {
+  constexpr Index kColumns = 256;
+  Case subject(linear_attention_layer(), DType::bfloat16);
+  subject.attributes.values_per_key = 2;
+  std::vector<double> values(2 * kColumns, 1);
+  std::fill(values.begin() + kColumns, values.end(), -1);
+  values.front() = 1.9375;
+  subject.tensors = {
+      {"offsets", Tensor::of_indices({0, 1})},
+      {"key", Tensor(subject.dtype, {1, 1}, {1})},
+      {"query", Tensor(subject.dtype, {1, 1}, {1})},
+      {"value", Tensor(subject.dtype, {1, 2 * kColumns}, values)},
+      {"grad_final_state", Tensor(DType::float32, {1, 2 * kColumns}, std::vector<double>(2 * kColumns, 1))}};
+  // The parts are 256.9375 and -256, and bfloat16 has no number between 256 and 258.
+  const Result result = {{"grad_key", Tensor(subject.dtype, {1, 1}, {0})}};
+  EXPECT_GT(oracle::Sensitivity(subject, result, contract_for(subject))
+                .bounds()
+                .tensors.at("grad_key")
+                .balls(0, 0)
+                .rad,
+            2 * 0.9375);
+}
+
 TEST(HiddenState, ANanSilencesOnlyItsOwnHeadOfItsOwnSequence) {
   Case subject = attention(DType::float32, {{"key_heads", "2"}});
   subject.tensors.at("value").set(0, std::numeric_limits<double>::quiet_NaN());
