@@ -160,6 +160,7 @@ bool has_ordinary_values(const Case& subject) {
 }
 
 bool is_ordinary(const Case& subject) {
+  if (subject.layer->hides_state() && has_vanishing_gradient(subject)) return false;
   if (size_of(subject.dtype) > 2) return has_ordinary_values(subject);
   // In 16 bits, worst-case bounds are too wide for any kernel to pass on long sums, on activations that
   // cancel, on networks, or on gradients behind a dense input weight. In bfloat16, so they are on all

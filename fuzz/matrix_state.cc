@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/text.h"
+#include "fuzz/classes.h"
 
 namespace seqparity::fuzz {
 namespace {
@@ -109,6 +110,16 @@ const std::vector<std::string>& matrix_state_kinds() {
 bool is_drawn_exact(const Case& subject) {
   return subject.data == "exact" || subject.data == "one_live_column" ||
          (subject.data == "sparse" && size_of(subject.dtype) == 2);
+}
+
+bool has_vanishing_gradient(const Case& subject) {
+  if (!subject.wants_backward()) return false;
+  if (subject.attributes.normalize && validate(subject)[subject.layer->width_symbols().front()] == 1)
+    return true;
+  const Lengths lengths = lengths_of(subject, subject.layer->tensors.front());
+  const Tensor* state = subject.find("initial_state");
+  return subject.has_any("decay") && (state == nullptr || *state == Tensor(state->dtype(), state->shape())) &&
+         std::all_of(lengths.begin(), lengths.end(), [](Index length) { return length <= 1; });
 }
 
 void fill_matrix_state_values(Case& subject, Random& random) {

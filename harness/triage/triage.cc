@@ -250,10 +250,13 @@ Case Triage::small_case(const Case& subject, const Finding& unexplained, Finding
   finding.miss = same.miss;
   if (finding.explanation.empty() && !finding.diagnosis.empty())
     finding.diagnosis = without_cause(finding, names_for(small));
-  // With fewer layers, those that are left have other numbers.
+  // With fewer layers, those that are left have other numbers. And where the state is hidden, a hypothesis
+  // that is right may still leave outliers among many elements.
+  const bool tries_again = subject.layer->hides_state() && finding.explanation.empty();
   if (const std::optional<Explanation> cause =
-          subject.layer->is_network() ? cause_of(small, same) : std::nullopt;
-      cause && cause->id == finding.explanation && !cause->words.empty()) {
+          subject.layer->is_network() || tries_again ? cause_of(small, same) : std::nullopt;
+      cause && (cause->id == finding.explanation || tries_again) && !cause->words.empty()) {
+    finding.explanation = cause->id;
     finding.diagnosis = cause->words;
     finding.site = cause->site;
   }
