@@ -151,8 +151,11 @@ bool Failure::fits(const std::function<bool(Variant&)>& reread, bool whole_resul
     if (const std::optional<Sample> part = sample_of(variant, judgement); part && is_refuted(*part))
       return false;
   }
+  JudgeOptions how = options();
+  // Where one kind of rounding dominates, the draws cancel too often to go by.
+  how.certify = !variant.contract.narrowed.empty();
   return may_judge() &&
-         confirms(judge(variant.subject, variant.result, variant.contract, options()), variant.widens);
+         confirms(judge(variant.subject, variant.result, variant.contract, how), variant.widens);
 }
 
 bool Failure::fits(const Graph& edited) const {

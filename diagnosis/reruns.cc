@@ -175,7 +175,8 @@ bool Reruns::is_believable(const Explanation& explanation) {
   if (explanation.id == "contract:chunk" || explanation.id == "attribute:epsilon") return true;
   // Two functions may agree on special values, but another attribute or equation would show on ordinary ones
   // too.
-  if (explanation.id.starts_with("attribute:") || explanation.edit) {
+  const bool is_ignored = failing_.layer->hides_state() && explanation.id.starts_with("ignored:");
+  if (explanation.id.starts_with("attribute:") || explanation.edit || is_ignored) {
     Case ordinary = witnesses_.front();
     ordinary.data = "ordinary";
     fuzz::fill_values(ordinary, {}, false, random);
