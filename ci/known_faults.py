@@ -220,17 +220,13 @@ def transformers(dtypes, name):
         )
         return output, state.mT
 
-    def grouped_gradient(case):
-        grouped = case.tensors["v"].shape[2] > case.tensors["k"].shape[2]
-        return wants_backward(case) and grouped and case.dtype == "bfloat16"
-
     version = f"transformers {transformers.__version__}"
     if name == "mamba2_chunk_scan":
         return torch_function(mamba2, version, dtypes, IN_CHUNKS, scale=1, empty_sequences=False)
     function = getattr(modeling_qwen3_next, name)
     if "chunk" in name:
         return torch_function(function, version, dtypes, IN_CHUNKS, empty_sequences=False)
-    return avoiding(torch_function(function, version, dtypes, {}), grouped_gradient=grouped_gradient)
+    return torch_function(function, version, dtypes, {})
 
 
 def flash_linear_attention(dtypes, name):
@@ -284,8 +280,7 @@ for operator, dtypes in {
     )
 ROWS["reference-attention"] = (onnx_reference_attention, ["float32", "float16", "bfloat16"]), []
 for name in ("torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule", "mamba2_chunk_scan"):
-    faults = ["grouped_gradient"] * ("recurrent" in name)
-    ROWS[f"transformers-{name}"] = (transformers, ["float32", "bfloat16"], name), faults
+    ROWS[f"transformers-{name}"] = (transformers, ["float32", "bfloat16"], name), []
 for name in ("chunk_gated_delta_rule", "recurrent_gated_delta_rule", "recurrent_gla", "recurrent_kda"):
     ROWS[f"fla-naive_{name}"] = (flash_linear_attention, ["float32"], f"naive_{name}"), []
 #: The same for those that run as C plug-ins.
