@@ -25,15 +25,17 @@ void try_exchange(Failure& failure, char one, char other, const Explanation& exp
                   const std::function<bool(const TensorSpec&)>& applies) {
   if (failure.sizes[one] < 2 || failure.sizes[other] < 2) return;
   failure.suppose(explanation, [&](Variant& variant) {
+    bool changed = false;
     for (Tensors* tensors : {&variant.subject.tensors, &variant.subject.initial, &variant.result}) {
       for (auto& [name, tensor] : *tensors) {
         const TensorSpec& spec = failure.subject.layer->tensor(name);
         const std::string axes = axes_of(spec, failure.sizes);
-        if (contains(axes, one) && contains(axes, other) && applies(spec))
-          exchange(tensor, axes, failure.sizes, one, other);
+        if (!contains(axes, one) || !contains(axes, other) || !applies(spec)) continue;
+        exchange(tensor, axes, failure.sizes, one, other);
+        changed = true;
       }
     }
-    return true;
+    return changed;
   });
 }
 
@@ -56,14 +58,17 @@ void try_exchanged_axes(Failure& failure) {
   const State& state = failure.graph.states.front();
   const std::string words =
       text(" is taken as ", widths.substr(1), " by ", widths.substr(0, 1), ", which is transposed");
+  // A large result is judged only a few times, so the likeliest goes first.
+  const std::string& lead = failure.lead().name;
+  const auto try_alone = [&](const std::string& tensor) {
+    try_exchange(failure, widths[0], widths[1],
+                 {"state_transposed", failure.names.tensor(tensor) + words, tensor},
+                 [&](const TensorSpec& spec) { return spec.name == tensor; });
+  };
+  const bool only_returned = failure.subject.layer->tensor(lead).content == Content::state;
+  if (only_returned) try_alone(lead);
   try_exchange(failure, widths[0], widths[1], {"state_transposed", "the state" + words, state.name}, any);
-  for (const std::string& name : {state.initial, state.final}) {
-    for (const std::string& tensor : {name, "grad_" + name}) {
-      try_exchange(failure, widths[0], widths[1],
-                   {"state_transposed", failure.names.tensor(tensor) + words, tensor},
-                   [&](const TensorSpec& spec) { return spec.name == tensor; });
-    }
-  }
+  if (!only_returned) try_alone(failure.failed_forward() ? state.initial : "grad_" + state.final);
 }
 
 }  // namespace seqparity::diagnosis

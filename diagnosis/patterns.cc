@@ -52,6 +52,9 @@ void try_empty_sequences(Failure& failure, const Misses& misses) {
       !failure.subject.layer->recurrent)
     return;
   const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->ragged_input());
+  // A state that is only rounded shows first where nothing else may round it.
+  const Miss& worst = failure.lead().worst;
+  if (misses.spec.wide && std::abs(worst.got - worst.expected) < 0x1p-7 * std::abs(worst.expected)) return;
   for (Index s = 0; s < misses.got.rows(); ++s) {
     if (misses.row_missed(s) && offsets[s] != offsets[s + 1]) return;
   }
@@ -166,7 +169,9 @@ void try_wrong_end(Failure& failure, const Misses& misses) {
 }
 
 void try_padded_end(Failure& failure, const Misses& misses) {
-  if (!failure.open("final_from_padding") || !is_final_state(misses.spec) || failure.failed("hidden")) return;
+  if (!failure.open("final_from_padding") || !is_final_state(misses.spec) || failure.failed("hidden") ||
+      failure.subject.layer->hides_state())
+    return;
   const std::vector<Index> offsets = offsets_of(failure.subject, failure.subject.layer->ragged_input());
   const Index longest = sequence_to_batch(offsets).steps();
   Index shorter = 0;

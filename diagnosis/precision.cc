@@ -108,11 +108,15 @@ void try_narrowed(Failure& failure) {
     for (const Index chunk : {failure.contract.chunk > 0 ? failure.contract.chunk : kUsualChunk, Index{0}}) {
       if (chunk == 0 && !is_state) continue;
       failure.suppose(
-          {id, text("it keeps the ", node.name, " in 16 bits, where float32 is needed"), node.name},
+          {id,
+           text("it keeps the ", node.name, is_state && !failure.failed_forward() ? "'s gradient" : "",
+                " in 16 bits, where float32 is needed"),
+           node.name},
           [&](Variant& variant) {
             variant.contract.narrowed = node.name;
             variant.contract.chunk = chunk;
-            variant.widens = variant.contract.narrow();
+            // Drawn cases are confirmed on others, so a bound that sees little may do for them.
+            variant.widens = variant.contract.narrow() && !variant.subject.data.empty();
             return true;
           });
     }

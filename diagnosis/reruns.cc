@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "fuzz/classes.h"
+#include "fuzz/matrix_state.h"
 #include "fuzz/values.h"
 
 namespace seqparity::diagnosis {
@@ -178,7 +179,8 @@ bool Reruns::is_believable(const Explanation& explanation) {
   const bool is_ignored = failing_.layer->hides_state() && explanation.id.starts_with("ignored:");
   if (explanation.id.starts_with("attribute:") || explanation.edit || is_ignored) {
     Case ordinary = witnesses_.front();
-    ordinary.data = "ordinary";
+    // In 16 bits, a small error shows only on exact values.
+    if (!ordinary.layer->hides_state() || !fuzz::is_drawn_exact(ordinary)) ordinary.data = "ordinary";
     fuzz::fill_values(ordinary, {}, false, random);
     return fails(ordinary) && (!explanation.edit || still_fits(kernel_, ordinary, explanation));
   }

@@ -106,6 +106,10 @@ class Judge {
     Judgement judgement = compare(subject_, got, sensitivity.bounds(), contract_);
     for (TensorJudgement& tensor : judgement.tensors) {
       tensor.by_sensitivity = true;
+      // However exact the case, storing a result in 16 bits hides a smaller error.
+      if (subject_.layer->hides_state() && !tensor.all_zero &&
+          subject_.layer->tensor(tensor.name).content != Content::state)
+        tensor.resolution = std::max(tensor.resolution, contract_.elem);
       if (tensor.verdict != Verdict::fail) continue;
       tensor.verdict =
           tensor.direction == Direction::forward || forward == Verdict::fail ? forward : backward;

@@ -22,9 +22,11 @@ bool is_main_output(const TensorSpec& spec) {
   return spec.role == Role::output && spec.content != Content::intermediate && !spec.integer();
 }
 
+/// Keys and queries are to a matrix state what weights are to a cell.
 bool is_weight_gradient(const TensorSpec& spec) {
   return spec.role == Role::gradient &&
-         (spec.content == Content::weight || spec.content == Content::input_weight);
+         (spec.content == Content::weight || spec.content == Content::input_weight ||
+          spec.content == Content::address);
 }
 
 bool shows_nothing(const TensorJudgement& tensor) {
@@ -127,6 +129,13 @@ std::string lack_in_result(const Row& row, const Case& subject, const Judgement&
   };
   const Names inputs = gradients_of(Content::data);
   const Names weights = gradients_of(Content::weight);
+  if (subject.layer->hides_state() && !inputs.empty()) {
+    Names missing = own.missing(gradients_of(Content::address));
+    add_new(missing, own.missing(inputs));
+    if (missing.empty()) return "";
+    return text("the case has upstream gradients, so the result needs ", listed_names(row, missing),
+                ": add that, or judge the outputs alone with --forward-only");
+  }
   // Without rows, there is only the gradient of a state to judge.
   if (inputs.empty() ? judgement.backward.has_value() : !own.lacks_all(inputs)) return "";
   if (!weights.empty() && own.missing(weights).empty()) return "";
@@ -161,6 +170,13 @@ std::string too_coarse(const Row& row, const Case& subject, const Judgement& jud
     resolution = std::max(resolution, tensor.resolution);
   }
   if (names.empty()) return "";
+  for (const auto& [name, tensor] : subject.tensors) {
+    if (!subject.layer->hides_state() || is_finite(tensor)) continue;
+    return text(listed_names(row, names), " cannot be decided: ", name, " holds a NaN or an infinity",
+                subject.layer->tensor(name).content == Content::log_decay
+                    ? "; write -128 for a decay that clears the state"
+                    : "");
+  }
   return text(
       listed_names(row, names), " cannot be decided: ",
       resolution < 1 ? text("only a relative error above ", brief(resolution),
@@ -336,7 +352,7 @@ void require_coverage(Row& row, const Support& support) {
   }
   for (const std::string& name : features_within(*support.layer, support.limits)) evidence.features[name];
   for (const TensorSpec& spec : support.layer->tensors) {
-    const bool always_given = spec.content == Content::weight || support.projects;
+    const bool always_given = spec.content != Content::input_weight || support.projects;
     if (row.backward.required && is_weight_gradient(spec) && always_given &&
         !contains(support.withheld, spec.name))
       evidence.needed.push_back(spec.name);

@@ -355,22 +355,26 @@ void Linearisation::note_growth(const Unit& unit, const Link& link) {
   }
 }
 
-/// With roundings as nodes, that is so of a state that comes in 16 bits, and of a gradient that is added to
-/// its buffer.
-bool Linearisation::has_narrow_rounding_left(const std::string& name) const {
+/// With roundings as nodes, a result has no narrow one left, but for a state that comes in 16 bits and a
+/// gradient that is added to its buffer.
+double Linearisation::last_roundoff(const std::string& name) const {
+  const double own = radii_.elem + radii_.operand;
+  if (!subject_.layer->hides_state()) return own;
   const bool is_state = subject_.layer->tensor(name).content == Content::state;
-  return subject_.layer->hides_state() && contract_.narrow() &&
-         (is_state ? size_of(result_.at(name).dtype()) == 2 : subject_.initial.contains(name));
+  if (is_state && contract_.narrowed == units_.front().graph.states.front().name) return kNarrowedRoundoff;
+  const bool is_narrow =
+      is_state ? size_of(result_.at(name).dtype()) == 2 || !contract_.fused : subject_.initial.contains(name);
+  return is_narrow ? std::max(own, contract_.elem) : own;
 }
 
 /// What a buffer `held` may lie in the accumulator of a product.
-Radius Linearisation::last_rounding(bool is_narrow, double computed, double held) const {
+Radius Linearisation::last_rounding(double roundoff, double computed, double held) const {
   const Graph& graph = units_.front().graph;
   const auto terms = static_cast<double>(
       2 + (sizes_.known('D') ? 4 * sizes_['D'] : graph[graph.states.front().updated].width));
   const double size = computed + held;
-  const double last = (is_narrow ? contract_.elem : radii_.elem + radii_.operand) * size +
-                      (size > 0 ? std::max(radii_.tiny, is_narrow ? contract_.tiny : 0) : 0);
+  const double underflow = roundoff > radii_.elem ? std::max(radii_.tiny, contract_.tiny) : radii_.tiny;
+  const double last = roundoff * size + (size > 0 ? underflow : 0);
   return {2 * last + terms * radii_.acc * held,
           last + Radii::kSumWidth * std::sqrt(terms) * radii_.acc * held};
 }
@@ -392,14 +396,14 @@ Estimates Linearisation::estimates() {
   for (const auto& [name, view] : views_) {
     auto estimate = estimates.at(name).begin();
     const auto end = estimates.at(name).end();
-    const bool is_narrow = has_narrow_rounding_left(name);
+    const double roundoff = last_roundoff(name);
     for (const Index row : view.rows) {
       for (Index j = 0; j < view.store->values.columns() && estimate != end; ++j, ++estimate) {
         const Lanes& cell = view.store->values(row, j);
         const double held = std::abs(estimate->value) * (cell[0] != 0 ? 1 : 0);
         estimate->value += cell[0];
         estimate->variance = variance(cell);
-        estimate->own = last_rounding(is_narrow, std::abs(cell[0]), held);
+        estimate->own = last_rounding(roundoff, std::abs(cell[0]), held);
       }
     }
   }

@@ -91,8 +91,8 @@ class Linearisation {
   void find_ranges(const Graph* equations);
   void link_layers();
   void link_rows(Unit& unit);
-  bool has_narrow_rounding_left(const std::string& name) const;
-  Radius last_rounding(bool is_narrow, double computed, double held) const;
+  double last_roundoff(const std::string& name) const;
+  Radius last_rounding(double roundoff, double computed, double held) const;
   void link_states(Unit& unit);
   void add_view(const std::string& name, Store& store, std::vector<Index> rows = {});
 

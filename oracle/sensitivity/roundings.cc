@@ -58,7 +58,7 @@ Graph with_roundings(Graph graph, const Contract& contract) {
     if (!is_narrowed && !may_be_stored(plain, node, contract)) continue;
     // The rounding takes the value's place, so that all its readers get it.
     const NodeId moved = graph.add(graph[id]);
-    graph[id] = rounded(moved, is_narrowed ? parse_contract("bfloat16").elem : contract.elem);
+    graph[id] = rounded(moved, is_narrowed ? kNarrowedRoundoff : contract.elem);
   }
   return graph;
 }

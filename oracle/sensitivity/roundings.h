@@ -8,6 +8,9 @@
 
 namespace seqparity::oracle {
 
+/// That of a value which a contract names as `narrowed`.
+inline constexpr double kNarrowedRoundoff = 0x1p-8;
+
 /// What is left of a contract without those roundings.
 Contract inside_accumulators(Contract contract);
 

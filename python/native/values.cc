@@ -50,8 +50,8 @@ nb::object attribute_value(const AttributeSpec& spec, const std::string& value) 
   return is_count ? nb::object(nb::int_(nb::cast(value))) : nb::cast(value);
 }
 
-/// Rounds real tensors to their types in a case of `metadata`. If that names no type, only a case with a
-/// bfloat16 tensor is rounded, but for its wide tensors.
+/// Rounds real tensors to their types in a case of `metadata`. If that names no type, a case with a bfloat16
+/// tensor is one of bfloat16, and is rounded only if its layer does not mix types.
 void round_tensors(Metadata& metadata, Tensors& tensors) {
   const bool is_named = metadata.contains("dtype");
   if (!is_named && std::none_of(tensors.begin(), tensors.end(),
@@ -60,11 +60,11 @@ void round_tensors(Metadata& metadata, Tensors& tensors) {
   const DType dtype = parse_dtype(metadata.emplace("dtype", "bfloat16").first->second);
   metadata.emplace("format", kFormat);
   const Case bare = naming("case", [&] { return case_from(metadata); });
+  if (!is_named && bare.layer->hides_state()) return;
   const std::vector<LibraryTensor> specs = library_tensors(*bare.layer, bare.data_format);
   for (auto& [name, tensor] : tensors) {
     if (name.ends_with("offsets") || name.ends_with("lengths") || name.ends_with("lens")) continue;
     const LibraryTensor* spec = find_library_tensor(specs, name.substr(name.find('.') + 1));
-    if (!is_named && spec != nullptr && bare.layer->tensor(spec->natives.front()).wide) continue;
     const DType own = spec != nullptr ? spec->type_in(dtype) : dtype;
     if (tensor.dtype() != own) tensor = tensor.converted(own);
   }

@@ -64,7 +64,8 @@ def reply_to_exception(error: BaseException) -> Reply:
     return Reply(
         error=f"the kernel raised {kind}: {one_line(error)}",
         explanation=f"raises:{kind}",
-        diagnosis=f"it raises {kind}{where}; for a case that it does not take, raise seqparity.Unsupported",
+        diagnosis=f"it raises {kind}{where}; for a case that it does not take, "
+        "raise seqparity.Unsupported, or declare a limit such as empty_sequences=False",
     )
 
 

@@ -23,6 +23,8 @@ def as_text(value: object) -> str:
         return "true" if value else "false"
     if value is None:
         return "none"
+    if isinstance(value, bytes):
+        return value.decode()
     if isinstance(value, np.floating):
         return repr(float(value))
     if isinstance(value, Iterable) and not isinstance(value, str):
@@ -35,8 +37,9 @@ class Case:
 
     The keywords are the layer's attributes and whatever else a case file can hold, such as `wanted`,
     `contract`, `convention` and `layout`. With `dtype`, real tensors are rounded to that type; without it,
-    they must all have one. In 16 bits, the states of linear_attention stay float32, and so do its decay and
-    beta unless the convention is onnx. The arrays are copied. Raises Error if the case is not valid.
+    they must all have one, but one bfloat16 tensor makes the case bfloat16. linear_attention is rounded only
+    with `dtype`. In 16 bits its states stay float32, and so do its decay and beta unless the convention is
+    onnx. The arrays are copied. Raises Error if the case is not valid.
     """
 
     __module__ = "seqparity"

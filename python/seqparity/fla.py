@@ -66,6 +66,8 @@ def kernel(function: Callable[..., Any], *, device: Any = None) -> Kernel:
         )
         values = returned if isinstance(returned, tuple | list) else [returned]
         outputs = {name: value for name, value in zip(_OUTPUTS, values, strict=False) if value is not None}
+        if "output_final_state" in named and "final_state" not in outputs:
+            raise ValueError("it returned no final state, although output_final_state is True")
         gradients = _gradients(case, tensors, outputs)
         # So that the gate sees an input that was changed.
         for name, array in case.tensors.items():

@@ -31,6 +31,43 @@ TEST(Diagnosis, NamesAnAttribute) {
   EXPECT_EQ(diagnosis_of(asked, solved), "matches with origin_mode=true");
 }
 
+std::string cause_in(const Case& asked, const Result& result, const char* contract_name) {
+  const Contract contract = parse_contract(contract_name);
+  return explain_alone({asked, result, contract, judge(asked, result, contract), Vocabulary(*asked.layer)})
+      .value_or(Explanation())
+      .id;
+}
+
+TEST(Diagnosis, NamesATransposedFinalStateInALargeCase) {
+  const Case asked = drawn(linear_attention_layer(), DType::bfloat16,
+                           {{"data", "ordinary"},
+                            {"width", "16"},
+                            {"key_heads", "3"},
+                            {"upstream", "none"},
+                            {"wanted", "default"}},
+                           {100});
+  Result result = run_directly(reference::backend(), converted(asked, DType::float32));
+  const Tensor right = result.at("final_state");
+  const Index keys = validate(asked)['K'], values = validate(asked)['V'];
+  for (Index at = 0; at < right.size(); ++at) {
+    const Index within = at % (keys * values);
+    result.at("final_state").set(at - within + within % values * keys + within / values, right.get(at));
+  }
+  EXPECT_EQ(cause_in(asked, result, "bfloat16:chunk=64"), "state_transposed");
+}
+
+TEST(Diagnosis, DoesNotBlameSumsOfDecaysWhoseRoundingCouldHideAnything) {
+  Case asked = drawn(linear_attention_layer(), DType::bfloat16,
+                     {{"data", "ordinary"}, {"upstream", "none"}, {"wanted", "default"}}, {20});
+  asked.data.clear();
+  asked.tensors.at("decay").set(5, -1e4);
+  Result result = run_directly(reference::backend(), converted(asked, DType::float32));
+  Tensor& output = result.at("output");
+  for (Index at = 6 * output.columns(); at < output.size(); ++at) output.set(at, 2 * output.get(at));
+  ASSERT_EQ(judge(asked, result, parse_contract("bfloat16:chunk=64")).worst(), Verdict::fail);
+  EXPECT_EQ(cause_in(asked, result, "bfloat16:chunk=64"), "");
+}
+
 TEST(Diagnosis, NamesTheOrderOfTheGates) {
   const Case asked = drawn(gru_layer(), DType::float32);
   Case solved = asked;

@@ -101,7 +101,7 @@ TEST(HiddenState, ExactCasesShowOneUnitInTheLastPlaceOfBfloat16) {
       Result result = truth(subject, subject.dtype);
       const Judgement right = judge(subject, result, parse_contract(name));
       EXPECT_EQ(right.forward, Verdict::pass);
-      EXPECT_LT(right.tensors.front().resolution, 2e-3) << name;
+      EXPECT_EQ(right.tensors.front().resolution, 0x1p-8) << name;
       Tensor& output = result.at("output");
       for (Index at = 0; at < output.size(); ++at) output.set(at, output.get(at) * (1 + 0x1p-7));
       EXPECT_EQ(judge(subject, result, parse_contract(name)).forward, Verdict::fail) << name;
@@ -118,7 +118,7 @@ TEST(HiddenState, AnInexactScaleLeavesNoGradientExact) {
                         [](const TensorJudgement& tensor) { return tensor.name == "grad_query"; })
         ->resolution;
   };
-  EXPECT_LT(resolution("0.25"), 2e-3);
+  EXPECT_EQ(resolution("0.25"), 0x1p-8);
   EXPECT_GT(resolution("0.3"), 0.02);
 }
 

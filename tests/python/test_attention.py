@@ -123,6 +123,45 @@ def test_a_bfloat16_case_keeps_its_float32_tensors(narrow):
             np.testing.assert_array_equal(case.tensors[name], tensors[name].float().numpy())
 
 
+def test_mixed_activations_are_not_rounded_unasked():
+    tensors = {name: torch.tensor(array) for name, array in fla_tensors().items()}
+    with pytest.raises(seqparity.Error, match="v is float32"):
+        seqparity.Case(LAYER, tensors | {name: tensors[name].bfloat16() for name in "qk"}, convention="fla")
+
+
+def test_an_attribute_may_come_as_onnx_stores_it():
+    case = seqparity.Case(LAYER, onnx_tensors(), convention="onnx", update_rule=b"gated_delta", **HEADS)
+    assert case.attributes["update_rule"] == "gated_delta"
+
+
+def test_the_values_gradient_alone_decides_nothing():
+    tensors = fla_tensors()
+    case = seqparity.Case(LAYER, tensors | {"grad_o": tensors["v"]}, convention="fla")
+    result = seqparity.run(case, "reference")
+    assert seqparity.judge(case, result).passed
+    report = seqparity.judge(case, {name: result[name] for name in ("o", "grad_v")})
+    assert report.exit_code == 3
+    assert "needs grad_k, grad_q" in str(report)
+
+
+def test_an_infinite_decay_is_named():
+    tensors = fla_tensors()
+    tensors["g"][0, 2] = -np.inf
+    case = seqparity.Case(LAYER, tensors, convention="fla")
+    report = seqparity.judge(case, seqparity.run(case, "reference"))
+    assert report.exit_code == 3
+    assert "decay holds a NaN or an infinity" in str(report)
+
+
+def test_a_final_state_that_was_asked_for_must_come():
+    def stateless(q, k, v, g, beta, cu_seqlens, output_final_state=False):
+        return delta_rule(q, k, v, g, beta, cu_seqlens=cu_seqlens)[0], None
+
+    report = seqparity.fuzz(seqparity.fla.kernel(stateless), cases=3, backward=False, limits=SMALL)
+    assert report.status == "fails"
+    assert "no final state" in report.findings[0].message
+
+
 def test_a_state_in_16_bits_may_be_rounded_only_if_it_comes_so():
     tensors = {name: array.astype(ml_dtypes.bfloat16) for name, array in onnx_tensors().items()}
     tensors = {name: tensors[name][:, :2] for name in ("query", "key", "value")}

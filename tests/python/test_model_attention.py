@@ -81,6 +81,12 @@ def test_widths_that_the_graph_does_not_state_come_from_the_sample():
     assert report.passed and "and on the sample" in str(report)
 
 
+def test_a_sample_that_overflows_is_said_to_be_cut():
+    tensors = onnx_tensors()
+    report = seqparity.check_model(model_of(tensors), inputs=tensors | {"key": tensors["key"] * 1e5})
+    assert "on the sample's first 2 steps, beyond which it overflows" in str(report)
+
+
 def test_a_runtime_that_forgets_the_state_fails_and_leaves_a_reproducer(tmp_path):
     def forgetful(model, inputs, threads):
         return ReferenceEvaluator(model).run(None, inputs | {"past_state": 0 * inputs["past_state"]})

@@ -55,6 +55,8 @@ class NodeCheck:
         self._random = np.random.default_rng([seed, *node.name.encode()])
         #: The most steps with which each kind of probe passed.
         self.passed: dict[str, int] = {}
+        #: Its later steps could not be judged.
+        self.is_sample_cut = False
         #: Nothing more would be learnt.
         self.is_over = False
 
@@ -100,6 +102,7 @@ class NodeCheck:
             steps = max(steps // 3, fewest)
         if verdict == "pass":
             self.passed[probe.what] = steps
+            self.is_sample_cut |= probe.sample is not None and steps < probe.steps
         if verdict == "inconclusive" and not probe.needed:
             self._ledger.note(f"{self.node.name}: not judged with {probe.what}, where its bound is too wide.")
 

@@ -44,7 +44,9 @@ def verdict_on(ledger: Ledger, part: str, praise: str) -> str:
 def line_for(ledger: Ledger, check: NodeCheck, runtime: NamedRuntime, sources: Sequence[str]) -> str:
     praise = f" on {runtime.title}, over up to {max(check.passed.values(), default=0)} steps"
     praise += ", whole and in chunks" if "streaming in chunks" in check.passed else ""
-    praise += ", and on the sample" if "the sample input" in check.passed else ""
+    if steps := check.passed.get("the sample input"):
+        cut = f"'s first {steps} steps, beyond which it overflows or amplifies rounding too much"
+        praise += ", and on the sample" + cut * check.is_sample_cut
     praise += f"; it matches the source's {' and '.join(sources)}" if sources else ""
     return f"{title_of(check.node)} {verdict_on(ledger, check.node.name, praise)}"
 
