@@ -122,6 +122,10 @@ void try_leaking_state(Failure& failure, const std::vector<Index>& offsets) {
 
 /// Each chunk as a sequence of its own, which starts from zeros or from the initial state.
 void try_restarts(Failure& failure, Index longest) {
+  // Then it is only the outputs that read another state.
+  if (const std::string& last = failure.graph.states.front().final;
+      failure.result.contains(last) && !failure.failed(last))
+    return;
   for (Index chunk = 16; chunk < longest && chunk <= 256; chunk *= 2) {
     for (const bool from_zeros : {true, false}) {
       failure.suppose({"state_not_carried",

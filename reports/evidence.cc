@@ -54,7 +54,8 @@ std::string or_return_anchors(const Row& row, Direction direction, const Returne
     const bool of_input = spec.role == Role::gradient && spec.content == Content::data;
     const bool anchor =
         spec.rows == Rows::ragged && (is_main_output(spec) || (of_input && direction == Direction::backward));
-    if (layer.recurrent && anchor && !returned(spec.name) && (names.empty() || names.contains(spec.name)))
+    if (layer.recurrent && !layer.hides_state() && anchor && !returned(spec.name) &&
+        (names.empty() || names.contains(spec.name)))
       lacking.push_back(spec.name);
   }
   if (lacking.empty()) return "";

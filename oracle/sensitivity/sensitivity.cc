@@ -121,10 +121,12 @@ std::vector<Sensitivity::Outlier> Sensitivity::outliers_in(const Result& result,
 /// Each weighs an element by its error's sign over its bound. `moved` gets what the result has done to each.
 Probes Sensitivity::probes_for(const Result& result, const std::vector<Outlier>& outliers,
                                Lanes& moved) const {
+  const double least = Radii(contract_).tiny;
   Probes probes;
   const auto weigh = [&](const std::string& name, Index at, const Lanes& shares) {
     Ball ball = bounds_.tensors.at(name).balls.cells()[at];
-    ball.rad = std::max(ball.rad, 1e-150);
+    // With less, an underflow alone would outweigh a ratio that is clamped.
+    ball.rad = std::max(ball.rad, least);
     const double ratio = signed_ratio(element(result.at(name), at), ball);
     std::vector<Lanes>& weights = probes.try_emplace(name, result.at(name).size()).first->second;
     if (ratio == 0) return;

@@ -156,6 +156,13 @@ TEST(HiddenState, EachValueHeadsPartOfAGradientMayBeRounded) {
             2 * 0.9375);
 }
 
+TEST(HiddenState, AZeroThatIsOnlyCopiedMustStayZero) {
+  const Case subject = attention(DType::bfloat16, {{"initial_state", "zero"}, {"wanted", "inference"}}, {0});
+  Tensor state = *subject.find("initial_state");
+  state.set(0, 0.75);
+  EXPECT_EQ(judge(subject, {{"final_state", state}}, contract_for(subject)).worst(), Verdict::fail);
+}
+
 TEST(HiddenState, ANanSilencesOnlyItsOwnHeadOfItsOwnSequence) {
   Case subject = attention(DType::float32, {{"key_heads", "2"}});
   subject.tensors.at("value").set(0, std::numeric_limits<double>::quiet_NaN());
