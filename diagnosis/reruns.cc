@@ -169,6 +169,18 @@ bool Reruns::always_cures(const std::function<void(Case&)>& change) const {
 bool Reruns::is_believable(const Explanation& explanation) {
   // In a large batch, the sequences that go wrong may be empty by chance.
   if (explanation.id == "empty_sequences") return fails(sibling(5, "ordinary", {0, 2, 0, 3, 0}));
+  if (failing_.layer->chunk_equations != nullptr) {
+    // Other faults look like these within two chunks, or where the last chunk is full.
+    const auto longer = [&] {
+      return sibling(4, "chunk_ends",
+                     {std::ranges::max(fuzz::lengths_of(failing_, failing_.layer->tensors.front())) + 67});
+    };
+    if (explanation.id == "last_steps") return !is_right(longer());
+    if (explanation.id == "state_not_carried") {
+      const Case subject = longer();
+      return !fails(subject) || fits(subject, explanation);
+    }
+  }
   // Either rounding passes for the other, but sums of zeros are exact.
   if (explanation.id.starts_with("narrow:"))
     return fails(with_zeros_for(Content::log_decay, witnesses_.front())) ==
