@@ -5,7 +5,6 @@
 
 #include "core/text.h"
 #include "fuzz/classes.h"
-#include "fuzz/matrix_state.h"
 #include "fuzz/values.h"
 
 namespace seqparity::diagnosis {

@@ -175,7 +175,7 @@ TEST(HiddenState, ANanSilencesOnlyItsOwnHeadOfItsOwnSequence) {
 
 TEST(HiddenState, TheEstimateOfMemoryGrowsWithStepsOrChunks) {
   const Case subject = attention(DType::float32, {{"width", "64"}}, {256});
-  EXPECT_GT(judging_memory(subject), 256 * 2 * sizeof(oracle::Lanes) * subject.find("initial_state")->size());
+  EXPECT_GT(judging_memory(subject), sizeof(oracle::Lanes) * 256 * 2 * subject.find("initial_state")->size());
   EXPECT_NE(judging_memory(subject, "float32:chunk=16"), judging_memory(subject));
 }
 
