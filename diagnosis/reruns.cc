@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "fuzz/classes.h"
+#include "fuzz/matrix_state.h"
 #include "fuzz/values.h"
 
 namespace seqparity::diagnosis {

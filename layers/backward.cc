@@ -182,6 +182,8 @@ class Differentiator {
       case Op::inverse:
         give(a, contracted(node.contraction, 0, contracted(node.contraction, 1, gradient, id), id));
         break;
+      case Op::frozen:
+        break;
       case Op::subtract:
         give(a, gradient);
         give(b, gradient, constant(-1, b));

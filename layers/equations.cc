@@ -25,6 +25,8 @@ Value operator*(Value a, Value b) { return apply(Op::multiply, {a, b}); }
 Value exp(Value a) { return apply(Op::exp, {a}); }
 Value rsqrt(Value a) { return apply(Op::rsqrt, {a}); }
 
+Value frozen(Value a) { return apply(Op::frozen, {a}); }
+
 Value wide(Value value) {
   node_of(value).precision = Precision::wide;
   return value;

@@ -18,6 +18,8 @@ Value operator-(Value a, Value b);
 Value operator*(Value a, Value b);
 Value exp(Value a);
 Value rsqrt(Value a);
+/// The same value, through which no gradient passes.
+Value frozen(Value a);
 /// These set the value's Precision.
 Value wide(Value value);
 Value as_state(Value value);

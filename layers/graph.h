@@ -41,6 +41,7 @@ enum class Op : std::uint8_t {
   activate,    ///< `function` of a.
   exp,
   rsqrt,
+  frozen,   ///< a, through which no gradient passes.
   rounded,  ///< Only for the bound: a, which a kernel may round with the unit roundoff `number`.
   updated,  ///< a, as the state that later work reads.
 

@@ -103,11 +103,14 @@ class Chunk {
     const Value is_last =
         cell_.table("t", [steps = cell_.size('t')](Index t) { return t + 1 == steps ? 1.0 : 0.0; });
     const Value last = wide(cell_.einsum(text("t,t", d, "->", d), is_last, sums));
-    const Value later = wide(cell_.einsum(text("ts,t", d, "->ts", d), lower, sums));
+    const Value later = wide(cell_.einsum(text("ts,t", d, "->ts", d), lower, frozen(sums)));
     const Value earlier = wide(cell_.einsum(text("ts,s", d, "->ts", d), lower, sums));
     const Value ends = wide(cell_.einsum(text("t,", d, "->t", d), cell_.ones('t'), last));
     since_start_ = wide(exp(sums));
     over_all_ = wide(exp(last));
+    // It is 1. Kernels take the later step's part of the gradient as q * dq and the earlier one's as k * dk,
+    // so the roundings of the two do not cancel.
+    at_own_step_ = wide(exp(wide(sums - frozen(sums))));
     between_ = wide(exp(wide(later - earlier)));
     until_end_ = wide(exp(wide(ends - sums)));
   }
@@ -120,6 +123,7 @@ class Chunk {
   /// The product of step t's vector with step s's key, after the decay between them and a mask.
   Value pairs(Value rows, const std::string& heads, Value mask) {
     const std::string axes = heads + "ts";
+    rows = decayed(rows, heads, at_own_step_);
     Value products = decayed_keys_ ? cell_.einsum(text("t", heads, "K,tsHRK->", axes), rows, *decayed_keys_)
                                    : cell_.einsum(text("t", heads, "K,sHRK->", axes), rows, key_);
     if (decays_ && !decayed_keys_) products = cell_.einsum(text(axes, ",tsHR->", axes), products, between_);
@@ -140,7 +144,7 @@ class Chunk {
   std::string decay_;
   bool decays_;
   Value key_;
-  Value since_start_, over_all_, between_, until_end_;  ///< Products of decays.
+  Value since_start_, over_all_, between_, at_own_step_, until_end_;  ///< Products of decays.
   std::optional<Value> decayed_keys_;  ///< With a decay for each key: step s's key as step t finds it.
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "oracle/sensitivity/roundings.h"
 #include "oracle/sensitivity/sites.h"
 
 // The sites of a layer that hides its state. They take one sequence at a time.
@@ -169,23 +170,27 @@ void Sites::find_exact_passes() {
       std::all_of(graph_.nodes.begin(), graph_.nodes.end(), [](const Node& node) {
         return node.op != Op::constant || node.attribute.empty() || is_short(node.number, kShortInputBits);
       });
-  may_be_exact_ = {has_short_factors, has_short_factors && has_short_constants};
+  has_short_factors_ = has_short_factors;
+  has_exact_backward_ = has_exact_backward_ && has_short_factors && has_short_constants;
 }
 
 void Sites::inherit_exactness(NodeId id) {
   const Node& node = graph_[id];
-  if (!may_be_exact_[0]) return;
+  if (!has_short_factors_) return;
   if (node.op == Op::previous) return set_exact(id, is_exact(graph_.states[node.state].updated, step_ - 1));
   if (node.op == Op::carried) return set_exact(id, is_exact(graph_.states[node.state].carry, step_ + 1));
   set_exact(id, std::all_of(node.operands.begin(), node.operands.end(),
                             [&](NodeId operand) { return is_exact(operand, step_); }));
+  // Kernels associate the products of backward in many ways, whose values may be longer still.
+  lost_exact_backward_ = lost_exact_backward_ || (has_exact_backward_ && node.backward &&
+                                                  !is_exact(id, step_) && is_matrix_product(graph_, node));
 }
 
 /// A value is exact if nothing before it was rounded, and all its elements are short or negligible.
 [[gnu::flatten]] void Sites::rounded(NodeId id) {
   constexpr double kNegligible = 0x1p-14;
-  // Beyond the rms of a rounding, for errors that repeat.
-  constexpr double kLikelyShare = 0.7;
+  // Beyond the rms of a rounding, for errors that repeat. Among short values, most roundings are ties.
+  const double likely_share = has_short_factors_ ? 1 : 0.7;
   const Node& node = graph_[id];
   const Lanes* from = value(node.operands[0]);
   const bool is_input = graph_[node.operands[0]].op == Op::rows;
@@ -194,15 +199,14 @@ void Sites::inherit_exactness(NodeId id) {
   const auto keeps = [&](double x) {
     return std::abs(x) >= 2 * smallest && is_short(x, is_input ? kShortInputBits : kShortValueBits);
   };
-  // An upstream gradient may be scaled before it is first used.
-  const bool is_as_given = is_narrow && is_input && !node.backward && subject_.dtype == contract_.storage;
+  const bool is_as_given = is_narrow && is_input && subject_.dtype == contract_.storage;
 
-  bool exact = is_narrow && may_be_exact_.at(node.backward ? 1 : 0) && is_exact(id, step_);
+  bool exact = is_narrow && (node.backward ? has_exact_backward_ : has_short_factors_) && is_exact(id, step_);
   double largest = radii_.tiny / kNegligible;
   for (Index at = 0; exact && at < node.width; ++at) largest = std::max(largest, std::abs(from[at][0]));
   for (Index at = 0; exact && at < node.width; ++at)
     exact = std::abs(from[at][0]) <= kNegligible * largest || keeps(from[at][0]);
-  if (may_be_exact_[0]) set_exact(id, exact);
+  if (has_short_factors_) set_exact(id, exact);
 
   for (Index at = 0; at < node.width; ++at) {
     Lanes& out = value(id)[at] = from[at];
@@ -214,7 +218,7 @@ void Sites::inherit_exactness(NodeId id) {
       site.radius.worst = site.radius.likely = kShortError * size;
     } else if (size > 0) {
       const double underflow = std::min(contract_.tiny, size);
-      site.radius = {node.number * size + underflow, kLikelyShare * node.number * size + underflow};
+      site.radius = {node.number * size + underflow, likely_share * node.number * size + underflow};
       // Tensor cores may truncate.
       site.bias = node.number == contract_.operand ? node.number * size / 2 : 0;
     }

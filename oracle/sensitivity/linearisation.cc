@@ -49,15 +49,17 @@ Linearisation::Unit::Unit(const Linearisation& whole, int index, const Graph* eq
                                              whole.contract_, equations, whole.with_backward_))),
       graph(subject.layer->hides_state() ? *equations : own_graph),
       steps(subject, whole.sizes_, graph),
-      sites(graph, subject, whole.contract_, whole.radii_, steps.most_live(), index) {}
+      sites(graph, subject, whole.contract_, whole.radii_, steps.most_live(), index,
+            whole.may_have_exact_backward_) {}
 
 Linearisation::Linearisation(const Case& subject, const Result& result, const Contract& contract,
-                             const Graph* equations, Progress progress)
+                             const Graph* equations, Progress progress, bool may_have_exact_backward)
     : subject_(subject),
       result_(result),
       sizes_(validate(subject)),
       contract_(contract),
       radii_(subject.layer->hides_state() ? inside_accumulators(contract) : contract),
+      may_have_exact_backward_(may_have_exact_backward),
       progress_(std::move(progress)) {
   const Layer& layer = *subject.layer;
   for (const auto& entry : result)
@@ -322,7 +324,7 @@ bool Linearisation::run(Unit& unit, bool backward, Estimates& estimates) {
   for (Index done = 0; done < steps.count(); ++done) {
     const Index step = backward ? steps.count() - 1 - done : done;
     evaluate(unit, pass, step, false);
-    if (unit.sites.open()) return false;
+    if (unit.sites.open() || unit.sites.lost_exact_backward()) return false;
     for (const Link& sink : pass.sinks) {
       each_element(unit, sink, step,
                    [from = unit.sites.value(sink.node), to = sink.store->values.row(0)](Index i, Index j) {

@@ -25,7 +25,7 @@ class Linearisation {
   /// For the real tensors of `result`. `equations` replace a single layer's own, and may be null; where the
   /// layer hides its state, they are those of graph_for(). All must outlive this.
   Linearisation(const Case& subject, const Result& result, const Contract& contract, const Graph* equations,
-                Progress progress);
+                Progress progress, bool may_have_exact_backward = false);
 
   /// About how many bytes it needs, with probes.
   static double memory(const Case& subject);
@@ -36,6 +36,8 @@ class Linearisation {
 
   /// Tensors that may hold a NaN or overflow are left out.
   Estimates estimates();
+  /// After estimates(): whether those of the gradients are void. See Sites.
+  bool lost_exact_backward() const { return units_.front().sites.lost_exact_backward(); }
   /// After estimates().
   Allowance allowance(const Probes& probes, const Estimates& estimates);
 
@@ -110,6 +112,7 @@ class Linearisation {
   const Sizes sizes_;
   const Contract contract_;
   const Radii radii_;
+  bool may_have_exact_backward_;
   bool with_backward_ = false;
   Progress progress_;
   double steps_done_ = 0;

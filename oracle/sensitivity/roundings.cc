@@ -15,7 +15,16 @@ bool only_hands_on(const Graph& graph, const Node& node) {
   if (node.op == Op::multiply)
     return graph[node.operands[1]].op == Op::constant && graph[node.operands[1]].number == -1;
   if (node.op == Op::contraction) return !node.contraction.sums() && has_constant_operand(graph, node);
-  return node.op == Op::updated || (node.op == Op::sum && node.operands.size() == 1);
+  return node.op == Op::updated || node.op == Op::frozen || (node.op == Op::sum && node.operands.size() == 1);
+}
+
+/// Whether a value has no rounding of its own that a product could count on. That is so of an input too, into
+/// which a kernel may fold a factor.
+bool is_unrounded(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.precision != Precision::stored || node.op == Op::rows) return true;
+  return only_hands_on(graph, node) &&
+         is_unrounded(graph, node.operands[graph[node.operands[0]].op == Op::constant ? 1 : 0]);
 }
 
 bool may_be_stored(const Graph& graph, const Node& node, const Contract& contract) {
@@ -24,6 +33,10 @@ bool may_be_stored(const Graph& graph, const Node& node, const Contract& contrac
 }
 
 }  // namespace
+
+bool is_matrix_product(const Graph& graph, const Node& node) {
+  return node.op == Op::contraction && !node.contraction.only_scales() && !has_constant_operand(graph, node);
+}
 
 Contract inside_accumulators(Contract contract) {
   contract.operand = 0;
@@ -45,11 +58,10 @@ Graph with_roundings(Graph graph, const Contract& contract) {
   };
   for (NodeId id = 0; id < plain.size(); ++id) {
     const Node& node = plain[id];
-    const bool is_product =
-        node.op == Op::contraction && !node.contraction.only_scales() && !has_constant_operand(plain, node);
+    const bool is_product = is_matrix_product(plain, node);
     for (std::size_t slot = 0; is_product && slot < 2; ++slot) {
-      const bool is_wide = plain[node.operands[slot]].precision != Precision::stored;
-      const double roundoff = contract.narrow() && is_wide ? contract.elem : contract.operand;
+      const double roundoff =
+          contract.narrow() && is_unrounded(plain, node.operands[slot]) ? contract.elem : contract.operand;
       if (roundoff == 0) continue;
       const NodeId operand = graph.add(rounded(node.operands[slot], roundoff));
       graph[id].operands[slot] = operand;

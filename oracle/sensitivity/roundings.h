@@ -11,6 +11,9 @@ namespace seqparity::oracle {
 /// That of a value which a contract names as `narrowed`.
 inline constexpr double kNarrowedRoundoff = 0x1p-8;
 
+/// As tensor cores compute them.
+bool is_matrix_product(const Graph& graph, const Node& node);
+
 /// What is left of a contract without those roundings.
 Contract inside_accumulators(Contract contract);
 

@@ -20,7 +20,9 @@ double cross_term(const Lanes& a, const Lanes& b) {
 }
 
 bool is_smooth(Activation kind) { return kind == Activation::sigmoid || kind == Activation::tanh; }
-bool is_view(Op op) { return op == Op::block || op == Op::updated || op == Op::shown || op == Op::narrowed; }
+bool is_view(Op op) {
+  return op == Op::block || op == Op::updated || op == Op::shown || op == Op::narrowed || op == Op::frozen;
+}
 bool is_sum(Op op) { return op == Op::sum || op == Op::add; }
 
 /// How far a function strays from its tangent, out to where a kink may still be met.
@@ -34,14 +36,15 @@ double remainder_of(const Function& function, const Lanes& x, double value, doub
 }  // namespace
 
 Sites::Sites(const Graph& graph, const Case& subject, const Contract& contract, const Radii& radii,
-             Index most_live, std::uint64_t salt)
+             Index most_live, std::uint64_t salt, bool may_have_exact_backward)
     : graph_(graph),
       subject_(subject),
       contract_(contract),
       radii_(radii),
       salt_(salt << 48),
       nodes_(graph.size()),
-      most_live_(most_live) {
+      most_live_(most_live),
+      has_exact_backward_(may_have_exact_backward) {
   for (NodeId id = 0; id < graph.size(); ++id) describe(id);
   if (subject.layer->hides_state()) find_exact_passes();
   for (const State& state : graph.states)

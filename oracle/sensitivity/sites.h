@@ -16,7 +16,7 @@ class Sites {
   /// `salt` keeps the signs of a network's parts apart. The case need not have its `input`.
   /// Op::rounded goes by `contract`, and all else by `radii`.
   Sites(const Graph& graph, const Case& subject, const Contract& contract, const Radii& radii,
-        Index most_live, std::uint64_t salt);
+        Index most_live, std::uint64_t salt, bool may_have_exact_backward);
 
   /// Whether it can interpret all that the graph does.
   static bool interprets(const Graph& graph);
@@ -41,6 +41,8 @@ class Sites {
 
   /// Whether a value has been NaN, or so large that a kernel may overflow.
   bool open() const { return open_; }
+  /// Whether backward began as exact and then met a value that is not, so that it must start again without.
+  bool lost_exact_backward() const { return lost_exact_backward_; }
 
  private:
   struct Site {
@@ -125,7 +127,9 @@ class Sites {
   std::uint64_t step_key_ = 0;
   bool recording_ = false;
   bool open_ = false;
-  std::array<bool, 2> may_be_exact_{};  ///< In forward and in backward.
+  bool has_short_factors_ = false;
+  bool has_exact_backward_;
+  bool lost_exact_backward_ = false;
 };
 
 }  // namespace seqparity::oracle

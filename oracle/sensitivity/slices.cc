@@ -124,6 +124,16 @@ const Graph& Slices::graph_of(const Case& slice) {
   return entry->second = Linearisation::graph_for(slice, validate(slice), contract_, equations_, backward);
 }
 
+std::pair<std::unique_ptr<Linearisation>, Estimates> Slices::linearised(const Case& slice,
+                                                                        const Result& result) {
+  for (bool may_have_exact_backward = true;; may_have_exact_backward = false) {
+    auto part = std::make_unique<Linearisation>(slice, result, contract_, &graph_of(slice), Progress(),
+                                                may_have_exact_backward);
+    Estimates estimates = part->estimates();
+    if (!part->lost_exact_backward()) return {std::move(part), std::move(estimates)};
+  }
+}
+
 void Slices::in_parallel(Index count, const std::function<void(Index)>& work) {
   std::atomic<Index> next = 0;
   const auto take_turns = [&](bool reports) {
@@ -149,7 +159,8 @@ Estimates Slices::estimates() {
     const Case subject = slice.subject();
     if (!has_only_numbers(subject)) return;
     const Result result = slice.cut(result_);
-    for (const auto& entry : Linearisation(subject, result, contract_, &graph_of(subject), {}).estimates()) {
+    const Estimates own = linearised(subject, result).second;
+    for (const auto& entry : own) {
       std::vector<Estimate>& cells = all.at(entry.first);
       slice.for_each(entry.first, result_.at(entry.first).columns(),
                      [&](Index from, Index to) { cells[to] = entry.second[from]; });
@@ -174,10 +185,14 @@ Allowance Slices::allowance(const Probes& probes, const Estimates& estimates) {
         own[entry.first] = std::move(weights);
     }
     if (own.empty()) return;
-    std::erase_if(result, [&](const auto& entry) { return !own.contains(entry.first); });
+    // Forward needs no gradient, but which values of backward are exact depends on all that is asked of it.
+    const auto is_gradient = [&](const auto& entry) {
+      return subject_.layer->tensor(entry.first).role == Role::gradient;
+    };
+    if (std::none_of(own.begin(), own.end(), is_gradient)) std::erase_if(result, is_gradient);
     const Case subject = slice.subject();
-    Linearisation part(subject, result, contract_, &graph_of(subject), {});
-    parts[number] = part.allowance(own, part.estimates());
+    const auto [part, estimated] = linearised(subject, result);
+    parts[number] = part->allowance(own, estimated);
   });
   Allowance total;
   for (const Allowance& part : parts) total += part;

@@ -25,6 +25,8 @@ class Slices {
 
  private:
   const Graph& graph_of(const Case& slice);
+  /// Both arguments must outlive it.
+  std::pair<std::unique_ptr<Linearisation>, Estimates> linearised(const Case& slice, const Result& result);
   void in_parallel(Index count, const std::function<void(Index)>& work);
 
   const Case& subject_;
