@@ -16,8 +16,11 @@ class MatrixStateFiller {
       : subject_(subject),
         random_(random),
         kind_(is_drawn_exact(subject) ? "exact" : subject.data),
-        width_(validate(subject)[subject.layer->width_symbols().front()]),
+        sizes_(validate(subject)),
+        width_(sizes_[subject.layer->width_symbols().front()]),
         resets_(random.one_in(2)) {
+    for (const Index length : lengths_of(subject, subject.layer->tensors.front()))
+      longest_ = std::max(longest_, length);
     // Few enough that queries meet keys, and with both ends of the width.
     hot_ = {0, width_ - 1};
     for (int i = 0; i < 2; ++i) hot_.push_back(random.below(width_));
@@ -65,6 +68,7 @@ class MatrixStateFiller {
   double draw(const TensorSpec& spec, Index step) {
     if (spec.role == Role::gradient) return random_.uniform(-1, 1) / 256;
     if (spec.content == Content::log_decay) return log_decay(step);
+    if (kind_ == "exact" && spec.role == Role::upstream) return exact_upstream(spec, step);
     if (kind_ == "exact")
       return random_.pick<double>(spec.content == Content::rate ? std::vector<double>{1, 1, 1, 1, 0}
                                                                 : std::vector<double>{-3, -2, -1, 1, 2, 3});
@@ -76,6 +80,19 @@ class MatrixStateFiller {
       return size * random_.uniform(0.1, 1) + (kind_ == "large_beta" ? 0.9 : 0);
     if (kind_ == "special" && random_.one_in(12)) return std::numeric_limits<double>::quiet_NaN();
     return size * random_.uniform(-1, 1) * (kind_ == "huge" ? 1000 : 1);
+  }
+
+  /// Backward stays exact only while its sums over a chunk's steps and a state's columns are short. So few
+  /// elements are live, and the state's gradient is as large as the output's after the usual scale.
+  double exact_upstream(const TensorSpec& spec, Index step) {
+    constexpr double kLiveInRow = 3;
+    constexpr double kLiveInChunk = 64;
+    const auto readers = static_cast<double>(std::min<Index>(longest_, 64) * sizes_['G']);
+    const bool is_state = spec.content == Content::state;
+    // Only the first steps still read the initial state.
+    const double live = is_state || step < 4 ? kLiveInRow : std::min(kLiveInRow, kLiveInChunk / readers);
+    if (random_.uniform(0, static_cast<double>(sizes_['V'])) >= live) return 0;
+    return random_.sign() * (is_state ? 0.25 : 1);
   }
 
   double log_decay(Index step) {
@@ -92,7 +109,9 @@ class MatrixStateFiller {
   const Case& subject_;
   Random& random_;
   std::string kind_;
+  Sizes sizes_;
   Index width_;
+  Index longest_ = 1;
   bool resets_;
   std::vector<Index> hot_;      ///< Where a one-hot vector may have its one.
   std::vector<double> common_;  ///< What repeated keys are close to.

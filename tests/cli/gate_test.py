@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from program import PROGRAM, ProgramTest
+from program import PROGRAM, ROOT, ProgramTest
 
 FAULTY = "faulty/h0-not-sorted"
 
@@ -39,6 +39,11 @@ class Gate(ProgramTest):
         replay = shlex.split(said.splitlines()[-1].split("seqparity ", 1)[1])
         self.assertIn("h0 is in sorted order", self.run_program(1, *replay).stdout)
         self.run_program(0, *replay[:-1], "reference")
+
+    def test_correct_chunked_kernels_pass_where_their_roundings_line_up(self):
+        for name, chunk in (("decay-gradient", 32), ("folded-decay", 64)):
+            case = ROOT / "tests" / "cli" / "cases" / f"{name}.safetensors"
+            self.run_program(0, "replay", case, "--backend", f"correct/attention-chunks-{chunk}")
 
     def test_the_run_goes_on_after_a_crash(self):
         self.run_program(

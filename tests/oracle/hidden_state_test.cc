@@ -109,6 +109,25 @@ TEST(HiddenState, ExactCasesShowOneUnitInTheLastPlaceOfBfloat16) {
   }
 }
 
+/// In the others, a sum grows too long, or a reset leaves a whole tensor zero.
+TEST(HiddenState, MostExactCasesDecideTheGradientsOfAWholeChunk) {
+  constexpr int kCases = 60;
+  int decided = 0;
+  for (int seed = 0; seed < kCases; ++seed) {
+    const Case subject = attention(DType::bfloat16,
+                                   {{"data", "exact"},
+                                    {"scale", "0.25"},
+                                    {"decay", "random"},
+                                    {"beta", "random"},
+                                    {"normalize", seed % 2 == 0 ? "true" : "false"},
+                                    {"queries_per_key", text(1 + seed % 3)}},
+                                   {63}, seed);
+    const Result result = truth(subject, subject.dtype);
+    decided += judge(subject, result, parse_contract("bfloat16:chunk=64")).backward == Verdict::pass ? 1 : 0;
+  }
+  EXPECT_GE(decided, kCases * 0.8);
+}
+
 TEST(HiddenState, AnInexactScaleLeavesNoGradientExact) {
   const auto resolution = [](const char* scale) {
     const Case subject =
