@@ -85,7 +85,7 @@ Case aligned_sibling(Reruns& reruns, const fuzz::Lengths& lengths) {
 /// Whether the failing layout is harmless once every row is aligned.
 bool is_right_when_aligned(Reruns& reruns) {
   const Case& failing = reruns.failing();
-  return !reruns.fails(aligned_sibling(reruns, fuzz::lengths_of(failing, failing.layer->tensors.front())));
+  return !reruns.fails(aligned_sibling(reruns, fuzz::lengths_of(failing)));
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ class LengthTrials {
   bool right(Index length) { return length <= length_of(long_.front()) && !wrong(length); }
 
  private:
-  static Index length_of(const Case& subject) { return fuzz::pieces_of(subject).front().ranges[0].count; }
+  static Index length_of(const Case& subject) { return fuzz::lengths_of(subject).front(); }
 
   /// With at most 4 columns and 2 heads, as far as the kernel takes that.
   Case cheapened(Case subject) const {
@@ -61,7 +61,7 @@ class LengthTrials {
 
 template <class Holds>
 bool has_length(const Case& subject, const Holds& holds) {
-  const fuzz::Lengths lengths = fuzz::lengths_of(subject, subject.layer->tensors.front());
+  const fuzz::Lengths lengths = fuzz::lengths_of(subject);
   return std::any_of(lengths.begin(), lengths.end(), holds);
 }
 

@@ -172,8 +172,7 @@ bool Reruns::is_believable(const Explanation& explanation) {
   if (failing_.layer->chunk_equations != nullptr) {
     // Other faults look like these within two chunks, or where the last chunk is full.
     const auto longer = [&] {
-      return sibling(4, "chunk_ends",
-                     {std::ranges::max(fuzz::lengths_of(failing_, failing_.layer->tensors.front())) + 67});
+      return sibling(4, "chunk_ends", {std::ranges::max(fuzz::lengths_of(failing_)) + 67});
     };
     if (explanation.id == "last_steps") return !is_right(longer());
     if (explanation.id == "state_not_carried") {

@@ -124,6 +124,8 @@ Lengths lengths_of(const Case& subject, const TensorSpec& input) {
   return lengths;
 }
 
+Lengths lengths_of(const Case& subject) { return lengths_of(subject, subject.layer->tensors.front()); }
+
 std::vector<std::string> classes_of(const Case& subject) {
   const Layer& layer = *subject.layer;
   const Sizes sizes = validate(subject);

@@ -37,6 +37,8 @@ const std::vector<Index>& landmark_widths();
 
 /// For a layer without offsets, a 1 for each row.
 Lengths lengths_of(const Case& subject, const TensorSpec& input);
+/// By the layer's first tensor.
+Lengths lengths_of(const Case& subject);
 
 /// "D=3, lengths=[2 0 5], reverse=true, with bias h0"
 std::string summary_of(const Case& subject, Convention convention = Convention::paddle);

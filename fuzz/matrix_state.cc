@@ -19,8 +19,7 @@ class MatrixStateFiller {
         sizes_(validate(subject)),
         width_(sizes_[subject.layer->width_symbols().front()]),
         resets_(random.one_in(2)) {
-    for (const Index length : lengths_of(subject, subject.layer->tensors.front()))
-      longest_ = std::max(longest_, length);
+    for (const Index length : lengths_of(subject)) longest_ = std::max(longest_, length);
     // Few enough that queries meet keys, and with both ends of the width.
     hot_ = {0, width_ - 1};
     for (int i = 0; i < 2; ++i) hot_.push_back(random.below(width_));
@@ -135,7 +134,7 @@ bool has_vanishing_gradient(const Case& subject) {
   if (!subject.wants_backward()) return false;
   if (subject.attributes.normalize && validate(subject)[subject.layer->width_symbols().front()] == 1)
     return true;
-  const Lengths lengths = lengths_of(subject, subject.layer->tensors.front());
+  const Lengths lengths = lengths_of(subject);
   const Tensor* state = subject.find("initial_state");
   return subject.has_any("decay") && (state == nullptr || *state == Tensor(state->dtype(), state->shape())) &&
          std::all_of(lengths.begin(), lengths.end(), [](Index length) { return length <= 1; });

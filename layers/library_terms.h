@@ -42,8 +42,8 @@ struct LibraryTerms {
   bool packed_as_one = false;  ///< Packed rows have an axis of size 1 before them.
   /// Without an initial state, the final one has the case's own type.
   bool state_type_is_given = false;
-  std::vector<std::string>
-      free_flags;                     ///< Those that its kernels take with either value, unless they say not.
+  /// Those that its kernels take with either value, unless they say not.
+  std::vector<std::string> free_flags;
   std::vector<std::string> unjudged;  ///< Its outputs that we lack.
 };
 

@@ -149,7 +149,7 @@ void repeated_calls(CheckedCase& checked) {
     return;
 
   // A workspace may grow with the rows alone.
-  fuzz::CaseRequest wider{.lengths = fuzz::lengths_of(subject, subject.layer->tensors.front())};
+  fuzz::CaseRequest wider{.lengths = fuzz::lengths_of(subject)};
   for (const char symbol : subject.layer->width_symbols())
     wider.widths[symbol] = std::min<Index>(validate(subject)[symbol], 40) + 9;
   if (!between(drawn_for(checked, wider), "with the same rows but more columns")) return;
