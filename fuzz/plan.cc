@@ -291,9 +291,7 @@ class Planner {
       combinations = std::move(extended);
     }
     random_.shuffle(combinations);
-    // Counts of heads make many combinations that are much alike.
-    if (quick_ || layer_.hides_state())
-      combinations.resize(std::min<std::size_t>(combinations.size(), quick_ ? 16 : 48));
+    if (quick_) combinations.resize(std::min<std::size_t>(combinations.size(), 16));
 
     for (Classes classes : combinations) {
       classes.insert({{"upstream", "all"}, {"wanted", "everything"}, {"width", text(random_.between(3, 9))}});

@@ -34,6 +34,19 @@ TEST(Plan, CoversEveryClassEvenWhenQuick) {
   }
 }
 
+TEST(Plan, AsksForEveryCombinationOfHeadsAndFlags) {
+  const Layer& layer = linear_attention_layer();
+  std::set<std::vector<std::string>> combinations;
+  for (const fuzz::Recipe& recipe : fuzz::gate_plan(layer, DType::float32, 5, false)) {
+    std::vector<std::string> values;
+    for (const AttributeSpec& spec : layer.attributes) {
+      if (recipe.request.classes.contains(spec.name)) values.push_back(recipe.request.classes.at(spec.name));
+    }
+    if (values.size() == layer.attributes.size()) combinations.insert(values);
+  }
+  EXPECT_EQ(combinations.size(), 3 * 3 * 3 * 2 * 2);
+}
+
 TEST(Plan, CrossesChunksAndGroupsHeadsHoweverWideAKernelIs) {
   for (const char* contract : {"", "bfloat16:chunk=64"}) {
     Support support{.layer = &linear_attention_layer(), .dtype = DType::bfloat16, .contract = contract};
@@ -48,8 +61,7 @@ TEST(Plan, CrossesChunksAndGroupsHeadsHoweverWideAKernelIs) {
         continue;
       recipe.request.support = &support;
       const Case subject = recipe.draw();
-      for (const Index length : fuzz::lengths_of(subject, subject.layer->tensors.front()))
-        lengths.insert(length);
+      for (const Index length : fuzz::lengths_of(subject)) lengths.insert(length);
       has_groups = has_groups || (subject.attributes.key_heads > 1 && subject.attributes.values_per_key > 1);
     }
     for (const Index length : {63, 64, 65, 128, 129}) EXPECT_TRUE(lengths.contains(length)) << length;
