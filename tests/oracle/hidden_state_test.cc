@@ -76,7 +76,7 @@ TEST(HiddenState, ProbesFeelTheRoundingsThatTheDrawsMake) {
     const Contract contract = parse_contract(name);
     oracle::Slices slices(subject, result, contract, nullptr, {});
     const oracle::Estimates estimates = slices.estimates();
-    double drawn_variance = 0, probed_variance = 0;
+    double ratios = 0, probed = 0;
     for (const auto& [tensor, cells] : estimates) {
       oracle::Probes probes = {{tensor, std::vector<oracle::Lanes>(cells.size())}};
       const auto place = [count = cells.size()](int lane) {
@@ -85,12 +85,31 @@ TEST(HiddenState, ProbesFeelTheRoundingsThatTheDrawsMake) {
       for (int lane = 0; lane < oracle::kLanes; ++lane) probes[tensor][place(lane)][lane] = 1;
       const oracle::Allowance allowance = slices.allowance(probes, estimates);
       for (int lane = 0; lane < oracle::kLanes; ++lane) {
-        drawn_variance += cells[place(lane)].variance / allowance.variance[lane];
-        probed_variance += 1;
+        ratios += cells[place(lane)].variance / allowance.variance[lane];
+        probed += 1;
       }
     }
-    EXPECT_NEAR(drawn_variance / probed_variance, 1, 0.35) << name;
+    EXPECT_NEAR(ratios / probed, 1, 0.35) << name;
   }
+}
+
+TEST(HiddenState, ThreadsChangeNoBound) {
+  const Case subject = attention(DType::float32, {{"key_heads", "3"}}, {9, 0, 4, 12});
+  const Result result = run_directly(reference::backend(), subject);
+  const Contract contract = parse_contract("float32:chunk=8");
+  const auto numbers_on = [&](int threads) {
+    oracle::Slices slices(subject, result, contract, nullptr, {}, threads);
+    const oracle::Estimates estimates = slices.estimates();
+    std::vector<double> numbers;
+    oracle::Probes probes;
+    for (const auto& [name, cells] : estimates) {
+      for (const oracle::Estimate& cell : cells) numbers.insert(numbers.end(), {cell.value, cell.variance});
+      probes[name].assign(cells.size(), oracle::Lanes{1});
+    }
+    numbers.push_back(slices.allowance(probes, estimates).variance[0]);
+    return numbers;
+  };
+  EXPECT_EQ(numbers_on(3), numbers_on(1));
 }
 
 TEST(HiddenState, ExactCasesShowOneUnitInTheLastPlaceOfBfloat16) {
@@ -173,6 +192,52 @@ TEST(HiddenState, EachValueHeadsPartOfAGradientMayBeRounded) {
                 .balls(0, 0)
                 .rad,
             2 * 0.9375);
+}
+
+/// One head of 1 by 1 in bfloat16, whose key, query and value are all `each`.
+Case scalar_head(Index steps, double each, double scale = 1) {
+  Case subject(linear_attention_layer(), DType::bfloat16);
+  subject.attributes.scale = scale;
+  subject.tensors["offsets"] = Tensor::of_indices({0, steps});
+  for (const char* name : {"key", "query", "value"})
+    subject.tensors[name] = Tensor(subject.dtype, {steps, 1}, std::vector<double>(steps, each));
+  return subject;
+}
+
+/// What the roundings may do to the last element of a tensor, as a share of it, in unit roundoffs: all at
+/// their worst, and their root sum of squares.
+std::pair<double, double> roundoffs_in(const Case& subject, const std::string& name) {
+  const Result result = {{name, truth(subject, subject.dtype).at(name)}};
+  const Contract contract = contract_for(subject);
+  oracle::Slices slices(subject, result, contract, nullptr, {});
+  const oracle::Estimates estimates = slices.estimates();
+  oracle::Probes probes = {{name, std::vector<oracle::Lanes>(result.at(name).size())}};
+  probes[name].back()[0] = 1 / (contract.elem * estimates.at(name).back().value);
+  const oracle::Allowance allowance = slices.allowance(probes, estimates);
+  return {allowance.worst[0], std::sqrt(allowance.variance[0])};
+}
+
+// A kernel may round the key times one factor and the value times another, and both may be ties.
+TEST(HiddenState, EachInputOfAProductMayBeRoundedWithAFactorFoldedIn) {
+  const auto [worst, likely] = roundoffs_in(scalar_head(1, 1 + 0x1p-7), "final_state");
+  EXPECT_NEAR(worst, 2, 0.1);
+  EXPECT_NEAR(likely, std::sqrt(2), 0.1);
+}
+
+// A kernel may sum over the steps first, and so round the last one's gradient with the first one's.
+TEST(HiddenState, OneLongValueLeavesNoGradientOfItsHeadExact) {
+  Case subject = scalar_head(2, 1);
+  subject.tensors["grad_output"] = Tensor(subject.dtype, {2, 1}, {1, 1});
+  EXPECT_LT(roundoffs_in(subject, "grad_value").first, 0.1);
+  subject.tensors["grad_output"].set(0, 1 + 0x1p-7);
+  EXPECT_GT(roundoffs_in(subject, "grad_value").first, 1);
+}
+
+// The equations scale this gradient last, but a kernel may scale the upstream one and round that too.
+TEST(HiddenState, AnInexactScaleMayComeFirstInBackward) {
+  Case subject = scalar_head(1, 1, 0.3);
+  subject.tensors["grad_output"] = Tensor(subject.dtype, {1, 1}, {1});
+  EXPECT_GT(roundoffs_in(subject, "grad_query").first, 2);
 }
 
 TEST(HiddenState, AZeroThatIsOnlyCopiedMustStayZero) {

@@ -1,5 +1,6 @@
 """Models that hold LinearAttention."""
 
+import numpy as np
 import pytest
 from attention import onnx_tensors
 from onnx import TensorProto, helper
@@ -85,6 +86,19 @@ def test_a_sample_that_overflows_is_said_to_be_cut():
     tensors = onnx_tensors()
     report = seqparity.check_model(model_of(tensors), inputs=tensors | {"key": tensors["key"] * 1e5})
     assert "on the sample's first 2 steps, beyond which it overflows" in str(report)
+
+
+def test_a_runtime_that_sums_its_decays_passes_only_as_one_with_chunks():
+    def summing(model, inputs, threads):
+        sums = np.cumsum(inputs["decay"], axis=1)
+        decay = np.diff(sums, axis=1, prepend=np.float32(0))
+        return ReferenceEvaluator(model).run(None, inputs | {"decay": decay})
+
+    model, sample = model_of(onnx_tensors(), chunk_size=128), onnx_tensors()
+    sample["decay"][:, 0] = -2000
+    report = seqparity.check_model(model, runtime=summing, inputs=sample)
+    assert report.passed and "it passes as float32:chunk=128" in str(report)
+    assert seqparity.check_model(model, runtime=summing, inputs=sample, contract="float32").exit_code == 1
 
 
 def test_a_runtime_that_forgets_the_state_fails_and_leaves_a_reproducer(tmp_path):
